@@ -18,7 +18,7 @@ _NAMED = {
     "Per-FedAvg": "#d55e00",
     "exact": "#d55e00",
     "finite-difference": "#cc79a7",
-    "first-order": "#e69f00",
+    "first-order": "#332288",
     "Local only": "#009e73",
     "line": "#882255",
     "chain": "#117733",
