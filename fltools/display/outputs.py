@@ -129,7 +129,7 @@ def describe(runs: Iterable[Run], *, bands: bool = True) -> str:
         _listed(_model(run, runs) for run in runs),
         f"{_listed(run.clients for run in runs)} clients"
         + (f" of {sizes} images" if sizes else ""),
-        f"{_listed(f'{run.rounds:,}' for run in runs)} rounds",
+        f"{' or '.join(dict.fromkeys(f'{run.rounds:,}' for run in runs))} rounds",
         f"step size {_listed(map(_step, runs))}",
         f"seed {seeds[0]} alone" if len(seeds) == 1 else f"seeds {_listed(seeds)}",
     ]
