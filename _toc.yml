@@ -37,6 +37,8 @@ parts:
         title: Neuron noise
   - caption: Beyond the papers
     chapters:
+      - file: book/beyond/personalize-on-a-path
+        title: Personalize on a path
       - file: book/beyond/your-own-data
         title: Your own data
       - file: book/closing

@@ -22,7 +22,7 @@ def pages():
 
 def test_the_front_page_carries_a_computed_verdict_for_every_claim(pages):
     rows = json.loads((SITE / "scorecard.json").read_text("utf-8"))
-    claims = {f"R{n}" for n in range(1, 9)} | {f"Z{n}" for n in range(1, 23)}
+    claims = {f"R{n}" for n in range(1, 9)} | {f"Z{n}" for n in range(1, 23)} | {"B1", "B2"}
     assert {row["id"].rstrip("abcdefghijk") for row in rows} == claims
     front = pages[SITE / "book" / "index.html"].get_text()
     for row in rows:
