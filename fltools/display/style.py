@@ -23,8 +23,8 @@ _NAMED = {
     "line": "#882255",
     "chain": "#117733",
     "aligned": "#e69f00",
-    "first client": "#0072b2",
-    "second client": "#d55e00",
+    "first client": "#997700",
+    "second client": "#33bbee",
     "global": "#222222",
     "reference": "#555555",
 }
