@@ -149,7 +149,7 @@ def parameters(
         namespace: The notebook's ``globals()``, after its parameters cell.
         published: Every parameter of the chapter's own, with its published value.
         laptop: What differs at ``laptop`` scale. Likewise ``smoke`` and ``paper``.
-        least: The smallest value of a count, or length of a list, that the chapter can use.
+        least: The smallest value of a count that the chapter can use.
         sides: The prefixes of side experiments' parameters, on which most claims do not depend.
     """
     known = {**COMMON, **published}
@@ -173,8 +173,6 @@ def parameters(
     values, reduced = preset | given, any(preset[name] != usual[name] for name in usual)
     _fit_presets(values, given, preset.get("model"), published)
     for name, fewest in (least or {}).items():
-        if isinstance(values[name], list) and len(values[name]) < fewest:
-            raise BadSetting(f"{name} is {values[name]}. Give at least {fewest} values to compare.")
         if isinstance(values[name], int):
             whole(name, values[name], least=fewest)
     _fit_clients(values)

@@ -7,6 +7,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from fltools.experiments.files import read_result
 from fltools.publishing import shelf, verify
 from fltools.publishing.chapters import chapters, execute
 from fltools.publishing.parameters import COMMON
@@ -81,6 +82,16 @@ def test_a_rerun_finds_its_results_until_the_measurement_is_edited(tmp_path):
     assert {path.parent.name for path in shared} == {"majority-class"}
     assert "learning-curve: 12 results to compute, with no run to train" in printed(out)
     assert "majority-class" not in printed(out)
+
+
+@pytest.mark.parametrize("name", ["global-modes", "same-mode", "mean-field", "dropout-stability"])
+def test_one_alpha_is_compared_with_another_run_of_it(name, tmp_path):
+    given = {"scale": "smoke", "alphas": 3, "rounds": 2}
+    uses = execute(*chapters([name]), tmp_path / "out.ipynb", parameters=given, quiet=True)
+    settings = [read_result(use.path)[1]["settings"] for use in uses]
+    pairs = [(found["first"], found["second"]) for found in settings if "second" in found]
+    assert any(first.get("alpha") == second.get("alpha") == 3 for first, second in pairs)
+    assert all(first != second for first, second in pairs)
 
 
 @pytest.mark.real_data

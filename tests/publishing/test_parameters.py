@@ -100,7 +100,7 @@ def deep(**given):
     published = DEEP | {"alphas": [0.1, 0.5], "pretrained_rounds": 5}
     scales = {"laptop": {"subset": 10_000}, "smoke": {"model": "two-layer", "width": 16}}
     paper = {"width": 64, "pretrained_rounds": 200}
-    rules = {"least": {"alphas": 2}, "sides": ("pretrained_",)}
+    rules = {"least": {"pretrained_rounds": 2}, "sides": ("pretrained_",)}
     return parameters(given, published=published, paper=paper, **rules, **scales)
 
 
@@ -117,7 +117,8 @@ def test_a_scales_width_and_subset_give_way_to_another_model_or_data_set():
 
 
 @pytest.mark.parametrize(
-    ("given", "message"), [({"points": 10}, "miss the middle"), ({"alphas": 0.1}, "at least 2")]
+    ("given", "message"),
+    [({"points": 10}, "miss the middle"), ({"pretrained_rounds": 1}, "at least 2")],
 )
 def test_settings_that_leave_nothing_to_measure_are_refused(given, message):
     with pytest.raises(ValueError, match=message):
