@@ -41,6 +41,7 @@ _STYLE: Any = {
     "legend.frameon": False,
     "legend.fontsize": 10,
     "lines.linewidth": 1.8,
+    "figure.constrained_layout.hspace": 0.06,  # Keeps a title off the labels of the row above.
     "figure.facecolor": "white",  # An opaque ground keeps figures legible on a dark page.
     "savefig.facecolor": "white",
 }

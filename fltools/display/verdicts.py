@@ -12,6 +12,12 @@ from fltools.experiments.claims import Claim
 METADATA_KEY = "fltools/claims"
 
 
+def _ours_html(ours: str) -> str:
+    """The estimate stands out, with each part of its context on a line below."""
+    estimate, *context = map(escape, ours.split("; "))
+    return f"<strong>{estimate}</strong>" + "".join(f"<br><small>{c}</small>" for c in context)
+
+
 def verdicts_html(rows: Sequence[Mapping[str, str]], links: Sequence[str] = ()) -> str:
     """The table. With ``links``, each claim's id leads to its chapter's verdicts."""
     lines = []
@@ -21,7 +27,8 @@ def verdicts_html(rows: Sequence[Mapping[str, str]], links: Sequence[str] = ()) 
         badge = f'<span class="fl-{row["verdict"].replace(" ", "-")}">{row["verdict"]}</span>'
         lines.append(
             f"<tr><td><strong>{name}</strong> {row['claim']}</td>"
-            f'<td data-label="Paper">{row["paper"]}</td><td data-label="Ours">{row["ours"]}</td>'
+            f'<td data-label="Paper">{row["paper"]}</td>'
+            f'<td data-label="Ours">{_ours_html(unsafe["ours"])}</td>'
             f'<td data-label="Verdict">{badge}</td></tr>'
         )
     head = "".join(f"<th>{title}</th>" for title in ["Claim", "Paper", "Ours", "Verdict"])

@@ -12,7 +12,7 @@ NEAR_CHANCE_POINTS = 5.0
 
 @dataclass(frozen=True)
 class Claim:
-    """One row of the scorecard."""
+    """One row of the scorecard. ``ours`` is the estimate, then its context after semicolons."""
 
     id: str
     claim: str
@@ -39,6 +39,18 @@ def _verdict(values: Sequence[float], least: float, most: float) -> str:
     if least < low and high <= most:
         return "supported"
     return "contradicted" if high < least or low > most else "inconclusive"
+
+
+def _estimate(values: Sequence[float], unit: str, decimals: int) -> list[str]:
+    """The mean, and what it rests on."""
+    seeds = f"{len(values)} seed{'s' * (len(values) > 1)}"
+    if undefined := np.count_nonzero(~np.isfinite(values)):
+        return ["undefined", f"nothing to measure in {undefined} of {seeds}"]
+    mean = f"{np.mean(values):+z.{decimals}f} {unit}"
+    if len(values) == 1:
+        return [mean, f"{seeds}, so no interval"]
+    low, high = interval(values)
+    return [mean, f"95% interval {low:+z.{decimals}f} to {high:+z.{decimals}f}, {seeds}"]
 
 
 def judge(
@@ -69,23 +81,17 @@ def judge(
         departure: How the scale differs from the paper's, if it does.
 
     >>> judge("X1", "A beats B", paper="+3", values=[2.0, 3.0, 4.0]).ours
-    '+3.00 points (95% interval +0.52 to +5.48, 3 seeds)'
+    '+3.00 points; 95% interval +0.52 to +5.48, 3 seeds'
     """
     if not len(values):
         return Claim(id, claim, paper, "these settings were not run", "not run")
     bounds = (above, math.inf) if below is None else (-math.inf, below)
     verdict = _verdict(values, *(bounds if within is None else (-within, within)))
 
-    def written(number: float) -> str:
-        return f"{number:+.{decimals}f}" if math.isfinite(number) else "undefined"
-
-    spread = "no interval"
-    if len(values) > 1:
-        spread = "95% interval {} to {}".format(*map(written, interval(values)))
-    seeds = f"{len(values)} seed{'s' * (len(values) > 1)}"
-    parts = [f"{written(float(np.mean(values)))} {unit} ({spread}, {seeds})"]
+    parts = _estimate(values, unit, decimals)
     if accuracies:
-        parts.append(", ".join(f"{name}: {value:.2f}%" for name, value in accuracies.items()))
+        listed = ", ".join(f"{value:.2f}% ({name})" for name, value in accuracies.items())
+        parts.append(f"accuracy: {listed}")
         if min(accuracies.values()) < chance + NEAR_CHANCE_POINTS:
             verdict = "inconclusive"
             parts.append("a model is near chance")

@@ -31,7 +31,7 @@ def test_the_front_page_carries_a_computed_verdict_for_every_claim(pages):
         assert "changed settings" not in row["ours"]
         reduced = "/connectivity/" in row["chapter"] or row["id"] in NARROW_VGG
         assert ("reduced scale" in row["ours"]) == reduced
-        assert row["ours"] in front
+        assert row["ours"].replace("; ", "") in front
 
 
 def test_the_closing_page_sorts_every_claim_and_counts_a_shared_run_once(pages):

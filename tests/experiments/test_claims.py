@@ -39,7 +39,16 @@ def test_verdicts(values, options, verdict):
 
 def test_a_row_shows_accuracies_seeds_and_scale():
     ours = judged([1.0], accuracies={"A": 51, "B": 50}, departure="reduced scale").ours
-    assert ours == "+1.00 points (no interval, 1 seed); A: 51.00%, B: 50.00%; reduced scale"
+    assert ours.split("; ") == [
+        "+1.00 points",
+        "1 seed, so no interval",
+        "accuracy: 51.00% (A), 50.00% (B)",
+        "reduced scale",
+    ]
+
+
+def test_a_row_says_how_many_seeds_had_nothing_to_measure():
+    assert judged([1, float("nan"), 2]).ours == "undefined; nothing to measure in 1 of 3 seeds"
 
 
 @pytest.mark.parametrize("rounds", [1, 3, 20, 40, 99, 101, 250, 1000, 1234])

@@ -87,7 +87,7 @@ def test_a_verdict_says_how_its_scale_departs():
     def ours(**given):
         return read(**given).judge_gap("X", "", {"A": [60], "B": [50]}, paper="").ours
 
-    assert ours(alphas=0.1, seeds=[1, 2]).endswith("B: 50.00%")
+    assert ours(alphas=0.1, seeds=[1, 2]).endswith("50.00% (B)")
     assert "reduced scale: dataset digits, rounds 5" in ours(scale="smoke")
     assert ours(lr=0.1).endswith("changed settings: lr 0.1")
     assert read().judge_gap("X", "", {"A": [60], "B": []}, paper="").verdict == "not run"
