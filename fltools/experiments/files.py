@@ -120,9 +120,12 @@ def write_weights(path: Path, weights: Weights, record: Record) -> None:
 def read_weights(path: Path) -> tuple[Weights, Record]:
     """The weights and the record, after comparing checksums."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            record = _record(path, file.metadata()[RECORD])
-            weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        # safe_open opens the path twice, and another process may replace the file in between.
+        content = path.read_bytes()
+        tensors = safetensors.torch.load(content)
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        record = _record(path, header["__metadata__"][RECORD])
+        weights = {name: tensors[name].clone() for name in sorted(tensors)}
         if checksum(weights) != record["checksum"]:
             raise ValueError("wrong checksum")
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:

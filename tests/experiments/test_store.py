@@ -155,3 +155,23 @@ def test_what_cannot_be_stored_is_refused(returned):
 def test_a_name_cannot_leave_the_store(name):
     with pytest.raises(ValueError, match="cannot name"):
         fltools.stored(name)
+
+
+def test_weights_that_are_replaced_during_a_read_come_from_one_file(tmp_path, monkeypatch):
+    path, opened = tmp_path / "latest.safetensors", []
+    files.write_weights(path, {"w": torch.zeros(3)}, {"round": 0})
+
+    def replacing_first(reader):
+        def read(*arguments, **options):
+            opened.append(reader)
+            files.write_weights(path, {"w": torch.ones(3)}, {"round": 1})
+            return reader(*arguments, **options)
+
+        return read
+
+    # Tensors are built from the path by the first of these, and from bytes by the second.
+    for owner, name in [(torch.UntypedStorage, "from_file"), (torch, "frombuffer")]:
+        monkeypatch.setattr(owner, name, replacing_first(getattr(owner, name)))
+    weights, record = files.read_weights(path)
+    assert opened
+    assert weights["w"].tolist() == [record["round"]] * 3
