@@ -50,7 +50,8 @@ def _estimate(values: Sequence[float], unit: str, decimals: int) -> list[str]:
     if len(values) == 1:
         return [mean, f"{seeds}, so no interval"]
     low, high = interval(values)
-    return [mean, f"95% interval {low:+z.{decimals}f} to {high:+z.{decimals}f}, {seeds}"]
+    # An end that rounds to zero keeps its sign, which may decide the verdict.
+    return [mean, f"95% interval {low:+.{decimals}f} to {high:+.{decimals}f}, {seeds}"]
 
 
 def judge(

@@ -58,3 +58,13 @@ def test_a_final_value_averages_exactly_the_final_rounds(rounds):
     assert 1 <= len(final) <= 5
     assert min(final) > 0.95 * rounds
     assert fltools.final_value(evaluated, evaluated) == pytest.approx(sum(final) / len(final))
+
+
+@pytest.mark.parametrize(
+    ("mean", "end", "verdict"),
+    [(-2.486, "-0.00", "contradicted"), (-2.482, "+0.00", "inconclusive")],
+)
+def test_an_end_that_rounds_to_zero_shows_which_side_it_is_on(mean, end, verdict):
+    claim = judged([mean - 1, mean, mean + 1])
+    assert f"to {end}," in claim.ours
+    assert claim.verdict == verdict
