@@ -22,6 +22,7 @@ sphinx:
     - sphinx-mathjax-offline
   config:
     autodoc_member_order: bysource
+    autodoc_preserve_defaults: true
     autodoc_typehints: none
     napoleon_use_ivar: true
     myst_heading_anchors: 2

@@ -40,7 +40,7 @@ class Local:
     def epoch(self, size: int) -> Iterator[Batch]:
         """Every sample once. A lone last sample joins the batch before it.
 
-        With BatchNorm, so do up to seven, since dividing by their deviation can wreck a model.
+        With BatchNorm, a last batch of under eight does too, as so few can wreck a model.
         """
         order = self.rng.permutation(len(self.samples))
         normed = any(isinstance(m, nn.modules.batchnorm._BatchNorm) for m in self.model.modules())

@@ -19,7 +19,7 @@ def barrier(losses: ArrayLike, *, kind: str = "chord", at: ArrayLike | None = No
             where the ends agree to six digits.
         at: The values of t, from 0 to 1, if they are not evenly spaced.
 
-    >>> [float(barrier([1, 4, 3], kind=kind)) for kind in KINDS]
+    >>> [float(barrier([1, 4, 3], kind=kind)) for kind in ["chord", "connectivity", "ratio"]]
     [2.0, 1.0, 0.5]
     """
     kind, values = choice("barrier", kind, KINDS), np.asarray(losses, float)

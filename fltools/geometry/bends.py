@@ -51,7 +51,7 @@ def train_bend(
     the second half, as the noise of SGD would otherwise leave a bump at the bend.
 
     The state is yielded before the first step, after each step in ``at`` and after the last, so
-    that a loop can record the barrier:
+    that a loop can record the barrier::
 
         for bend in train_bend(a, b, model, data.train, steps=500, at=[10, 100]):
             print(bend.samples, barrier(along(bend.path, model, data.test).loss))

@@ -29,7 +29,7 @@ def distance(
     *,
     unit: Mapping[str, Tensor] | None = None,
 ) -> float:
-    """The L2 distance between two ``vector``s, divided by the norm of ``unit`` if it is given."""
+    """The L2 distance between two models, divided by the norm of ``unit`` if it is given."""
     check_alike(first, second)
     length = 1.0 if unit is None else vector(unit).double().nan_to_num(math.nan, 0, 0).norm().item()
     if not 0 < length < math.inf:

@@ -80,6 +80,7 @@ def test_the_explorers_and_the_api_reference_are_there(pages):
     assert sum(len(page.select(".fl-explorer")) for page in pages.values()) >= 5
     reference = pages[SITE / "book" / "manual" / "api.html"]
     assert all(reference.find(id=f"fltools.{name}") for name in fltools.__all__)
+    assert not re.search("``|<function", reference.article.text)  # Markup that was not rendered.
 
 
 def test_every_figure_has_alternative_text(pages):
