@@ -42,7 +42,7 @@ def _trainings(uses: list[Use], *, replace: bool) -> dict[str, Record]:
 def _shelve_run(key: str, training: Record) -> None:
     run = run_from(training["run"])
     sketch = recorded(run)
-    if verify.distance(sketch, replayed(run)) > verify.REPLAY_TOLERANCE:
+    if verify.distance(sketch, replayed(run)) > verify.replay_tolerance(run):
         raise Refusal(
             f"The checkpoints in {checkpoint_folder(run)} were trained by code that gave other "
             "results than today's. Publish with --recompute."

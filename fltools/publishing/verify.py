@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from tqdm import tqdm
 
 from fltools.data.loading import is_present
 from fltools.experiments.files import Record, Unreadable, read_result
+from fltools.experiments.run import Run
 from fltools.models.pretrained import weights_file
 from fltools.publishing import shelf
 from fltools.publishing.chapters import Use, execute
@@ -17,6 +19,7 @@ from fltools.publishing.replay import replayed, run_from
 
 TOLERANCE = 0.02
 REPLAY_TOLERANCE = 0.05
+VGG_REPLAY_TOLERANCE = 0.1
 STRICT_TOLERANCE = 1e-4
 
 
@@ -95,11 +98,18 @@ def published_runs(chapters: list[Path]) -> set[str]:
     return {key for index in indexes for key in shelf.read(index)["runs"]}
 
 
+def replay_tolerance(run: Run) -> float:
+    """Three rounds of VGG11 grow a change in the initial weights' last bit to as much as 6%."""
+    sensitive = run.model == "vgg11" and run.algorithm.steps is not None
+    return VGG_REPLAY_TOLERANCE if sensitive else REPLAY_TOLERANCE
+
+
 def replay(keys: set[str]) -> list[str]:
     """Train the first rounds of these published runs again, and return what differs."""
     problems, absent, worst = [], [], 0.0
     records = {key: shelf.read(shelf.run_file(key)) for key in sorted(keys)}
-    for key, record in sorted(records.items(), key=lambda item: item[1]["run"].get("dataset", "")):
+    by_dataset = sorted(records.items(), key=lambda item: item[1]["run"].get("dataset", ""))
+    for key, record in tqdm(by_dataset, "Replaying", unit="run", leave=False, disable=None):
         run = run_from(record["run"])
         if not is_present(run.dataset):
             absent.append(run.dataset)
@@ -109,7 +119,7 @@ def replay(keys: set[str]) -> list[str]:
             continue
         gap = distance(record["sketch"], replayed(run))
         worst = max(worst, gap)
-        if gap > REPLAY_TOLERANCE:
+        if gap > replay_tolerance(run):
             problems.append(f"run {key}: its first rounds differ by {gap:.1%}")
     if len(keys) > len(absent):
         print(f"Replayed {len(keys) - len(absent)} published runs; largest difference {worst:.2%}.")

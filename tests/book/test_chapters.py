@@ -7,6 +7,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from fltools import FedAvg
 from fltools.experiments.files import read_result
 from fltools.publishing import shelf, verify
 from fltools.publishing.chapters import chapters, execute
@@ -108,3 +109,14 @@ def test_the_first_rounds_of_each_kind_of_published_run_replay(capsys):
     report = capsys.readouterr().out
     assert "Replayed" in report
     assert "Did not replay" not in report
+
+
+@pytest.mark.real_data
+def test_the_wider_tolerance_of_vgg11_still_catches_an_unweighted_average(monkeypatch):
+    keys = verify.published_runs(chapters(["dropout-stability"]))
+    runs = {key: run_from(shelf.read(shelf.run_file(key))["run"]) for key in keys}
+    key = min(key for key, run in runs.items() if (run.model, run.alpha) == ("vgg11", 0.2))
+    assert verify.replay_tolerance(runs[key]) > verify.REPLAY_TOLERANCE
+    monkeypatch.setattr(FedAvg, "weight", lambda self, samples: 1.0)
+    (problem,) = verify.replay({key})
+    assert "first rounds differ" in problem
