@@ -1,8 +1,8 @@
-"""Repeatability: random streams that depend on nothing that ran before, and one thread."""
+"""Repeatability: random streams that depend on nothing that ran before, and fixed rounding."""
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 import numpy as np
@@ -58,11 +58,18 @@ def draw_seed(rng: np.random.Generator) -> int:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Use one thread for a block, since the order of a sum depends on the number of threads."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
+def fixed_arithmetic() -> Iterator[None]:
+    """Make a block round the same way every time, and put the caller's settings back.
+
+    The order of a sum depends on the number of threads, so it gets one. By default, CUDA's
+    convolutions add in any order and keep 10 bits of each factor, so they are told not to.
+    """
+    cudnn = torch.backends.cudnn
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        for name, value in [("deterministic", True), ("benchmark", False), ("allow_tf32", False)]:
+            with suppress(RuntimeError):  # The caller chose a precision by operator, and keeps it.
+                undo.callback(setattr, cudnn, name, getattr(cudnn, name))
+                setattr(cudnn, name, value)
         yield
-    finally:
-        torch.set_num_threads(before)

@@ -15,7 +15,7 @@ from fltools.experiments.run import Run, make_model
 from fltools.federated.fedavg import FedAvg
 from fltools.federated.per_fedavg import PerFedAvg
 from fltools.federated.rounds import federate, participants
-from fltools.seeding import one_thread
+from fltools.seeding import fixed_arithmetic
 
 _TIMED_STEPS = 6
 
@@ -28,7 +28,7 @@ def _seconds_a_step(sketch: Run, device: str) -> float:
     blank = Samples(noise, torch.zeros(count, dtype=torch.long))
     model = make_model(sketch, shape, source_of(sketch.dataset).classes).to(device)
     loop = federate(model, [Client(blank, blank)], sketch.algorithm, rounds=4)
-    with one_thread():
+    with fixed_arithmetic():
         ends = [time.perf_counter() for _ in loop]  # The first round, which compiles, is left out.
     return float(np.median(np.diff(ends))) / _TIMED_STEPS
 

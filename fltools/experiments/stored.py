@@ -23,7 +23,7 @@ from fltools.experiments.own_code import packed
 from fltools.experiments.provenance import environment
 from fltools.experiments.run import Run
 from fltools.experiments.store import Address
-from fltools.seeding import one_thread
+from fltools.seeding import fixed_arithmetic
 
 Measure = Callable[..., Mapping[str, Any]]
 Outcome = tuple[str, tuple[Arrays, Record] | Exception]
@@ -68,7 +68,7 @@ class Task:
     def compute(self, notes: ledger.Ledger) -> tuple[Arrays, Record]:
         """The arrays and their provenance."""
         began = time.process_time()
-        with ledger.keeping(notes), one_thread():
+        with ledger.keeping(notes), fixed_arithmetic():
             returned = self.function(*self.arguments.args, **self.arguments.kwargs)
         return _arrays(self.address.name, returned), {
             **environment(self.runs[0].device if self.runs else "cpu"),

@@ -76,7 +76,11 @@ class _Stack(nn.Module):
                 nn.init.zeros_(layer.get_parameter("bias"))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.output(self.dropout(self.hidden(self.blocks(images).flatten(1)).relu()))
+        hidden = self.hidden(self.blocks(images).flatten(1)).relu()
+        if hidden.is_cpu or not (self.dropout.training and self.dropout.p):
+            return self.output(self.dropout(hidden))
+        # A GPU has a generator of its own, with which the same seed would be another run.
+        return self.output(hidden * self.dropout(torch.ones(hidden.shape, device="cpu")).to(hidden))
 
 
 class VGG11(_Stack):

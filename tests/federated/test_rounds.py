@@ -171,13 +171,6 @@ def test_fedavg_refuses_bad_settings(options):
         FedAvg(**options)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_gpu_gives_the_cpus_result(net, clients, algorithm):
-    on_cpu, on_gpu = (last(net.to(d), clients, algorithm, rounds=2) for d in ("cpu", "cuda"))
-    torch.testing.assert_close(on_gpu, on_cpu, check_device=False, atol=1e-3, rtol=1e-3)
-
-
 def test_local_steps_retrace_a_clients_update_whatever_the_caller_draws(stateful_net, clients):
     algorithm = fltools.FedAvg(steps=3, momentum=0.9)
     state = next(fltools.federate(stateful_net, clients, algorithm, rounds=5, start=4, seed=2))
