@@ -26,6 +26,9 @@ _NAMED = {
     "first client": "#997700",
     "second client": "#33bbee",
     "global": "#222222",
+    "class scheme": "#004488",
+    "client scheme": "#ee3377",
+    "prior scheme": "#ddaa33",
     "reference": "#555555",
 }
 _STYLE: Any = {
@@ -48,7 +51,7 @@ _STYLE: Any = {
 
 
 def colour(name: str) -> str:
-    """The colour of an algorithm, a Per-FedAvg variant, a path, a mode or a ``reference`` line."""
+    """The colour of an algorithm or its variant, a path, a mode, a scheme or a ``reference``."""
     return _NAMED[name]
 
 
