@@ -10,7 +10,7 @@ import fltools
 
 pytestmark = pytest.mark.site
 SITE = Path(__file__).parents[2] / "_build" / "html"
-VERDICTS = {"supported", "contradicted", "inconclusive", "consistent", "inconsistent"}
+VERDICTS = {"supported", "contradicted", "inconclusive"}
 NARROW_VGG = {"Z9f", "Z9g", "Z9h", "Z9i", "Z9j", "Z22"}
 
 
@@ -32,6 +32,13 @@ def test_the_front_page_carries_a_computed_verdict_for_every_claim(pages):
         reduced = "/connectivity/" in row["chapter"] or row["id"] in NARROW_VGG
         assert ("reduced scale" in row["ours"]) == reduced
         assert row["ours"].replace("; ", "") in front
+
+
+def test_every_verdict_rests_on_three_seeds_and_on_mnist_five():
+    for row in json.loads((SITE / "scorecard.json").read_text("utf-8")):
+        mnist = "/theory/" in row["chapter"] and row["id"] not in NARROW_VGG
+        seeds = int(re.search(r"(\d+) seeds?", row["ours"])[1])
+        assert seeds >= (5 if mnist else 3), row["id"]
 
 
 def test_the_closing_page_sorts_every_claim_and_counts_a_shared_run_once(pages):
