@@ -11,7 +11,7 @@ from fltools.experiments.training import replayed_rounds, trained
 from fltools.federated.fedavg import FedAvg
 from fltools.federated.per_fedavg import PerFedAvg
 from fltools.federated.rounds import federate
-from fltools.seeding import stream
+from fltools.seeding import fixed_arithmetic, stream
 from fltools.weights import Weights
 
 _DIRECTIONS = 16
@@ -44,6 +44,7 @@ def recorded(run: Run) -> list[float]:
     return _sketch(run, trained(run, at=replayed_rounds(run)))
 
 
+@fixed_arithmetic()
 def replayed(run: Run) -> list[float]:
     """The same sketch, from training those rounds now."""
     _, clients, model = prepare(replace(run, device="cpu"))
