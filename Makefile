@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: book test test-real test-site lint bench headline clean
+.PHONY: book test test-real test-site lint bench tolerances headline clean
 
 book: .venv/installed  ## Execute every chapter, and write the site to _build/html
 	$(BIN)/jupyter-book build . --warningiserror --keep-going
@@ -24,6 +24,9 @@ lint: .venv/installed
 bench: .venv/installed  ## Speed against pfl and a plain loop, and memory
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python tests/benchmarks/bench.py
+
+tolerances: .venv/installed  ## What rounding and planted faults do to the replays of `fltools verify`
+	$(BIN)/python tests/benchmarks/tolerances.py
 
 headline: book  ## Copy the README's figure out of the built book
 	$(BIN)/python -c "import base64, nbformat, sys; \

@@ -13,7 +13,7 @@ from fltools.publishing import catalogue
 from fltools.publishing.chapters import chapters, execute
 from fltools.publishing.publish import publish
 from fltools.publishing.shelf import index_file
-from fltools.publishing.verify import REPLAY_TOLERANCE, TOLERANCE, VGG_REPLAY_TOLERANCE, verify
+from fltools.publishing.verify import REPLAY_TOLERANCE, TOLERANCE, verify
 from fltools.teaching import commands as assign
 
 
@@ -124,8 +124,8 @@ def _parser() -> argparse.ArgumentParser:
         "verify",
         help="check that the code still gives the published results",
         description=f"Rerun chapters at smoke scale, offline (tolerance {TOLERANCE:.0%}). Where "
-        f"the data is present, replay the first rounds of each run ({REPLAY_TOLERANCE:.0%}, or "
-        f"{VGG_REPLAY_TOLERANCE:.0%} for a VGG11 that trains by steps).",
+        f"the data is present, replay the first rounds of each run ({REPLAY_TOLERANCE:.0%}; the "
+        "manual lists the deep networks that are allowed more).",
     )
     for command in (listing, publishing, verifying):
         command.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all of them")

@@ -20,6 +20,7 @@ from fltools.publishing.replay import replayed, run_from
 TOLERANCE = 0.02
 REPLAY_TOLERANCE = 0.05
 VGG_REPLAY_TOLERANCE = 0.1
+PRETRAINED_REPLAY_TOLERANCE = 0.2
 STRICT_TOLERANCE = 1e-4
 
 
@@ -99,7 +100,9 @@ def published_runs(chapters: list[Path]) -> set[str]:
 
 
 def replay_tolerance(run: Run) -> float:
-    """Three rounds of VGG11 grow a change in the initial weights' last bit to as much as 6%."""
+    """Wider for the runs that magnify rounding most, which ``make tolerances`` measures."""
+    if run.pretrained:
+        return PRETRAINED_REPLAY_TOLERANCE
     sensitive = run.model == "vgg11" and run.algorithm.steps is not None
     return VGG_REPLAY_TOLERANCE if sensitive else REPLAY_TOLERANCE
 

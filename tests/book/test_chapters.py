@@ -2,6 +2,7 @@ import ast
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
@@ -120,3 +121,15 @@ def test_the_wider_tolerance_of_vgg11_still_catches_an_unweighted_average(monkey
     monkeypatch.setattr(FedAvg, "weight", lambda self, samples: 1.0)
     (problem,) = verify.replay({key})
     assert "first rounds differ" in problem
+
+
+def test_what_the_wide_tolerance_of_a_pretrained_run_lets_through_is_left_to_its_twin():
+    """The same training from scratch is held tightly, and could not pass for the pre-trained."""
+    records = [shelf.read(shelf.run_file(key)) for key in verify.published_runs(chapters())]
+    sketches = {replace(run_from(r["run"]), rounds=1): r["sketch"] for r in records}
+    pretrained = [run for run in sketches if run.pretrained]
+    assert pretrained
+    for run in pretrained:
+        twin = replace(run, pretrained=False)
+        assert verify.replay_tolerance(twin) == verify.REPLAY_TOLERANCE
+        assert verify.distance(sketches[run], sketches[twin]) > 2 * verify.replay_tolerance(run)
