@@ -12,9 +12,32 @@ from fltools.seeding import stream
 
 
 def _cells(samples: Samples, classes: int) -> np.ndarray:
-    """One number for each pair of class and domain."""
+    """One number for each pair of class and domain. With ``classes`` 0, for each class."""
+    labels = samples.labels.cpu().numpy() if samples.has_classes else np.zeros(len(samples), int)
     domains = 0 if samples.domains is None else samples.domains.cpu().numpy()
-    return samples.labels.cpu().numpy() + classes * domains
+    return labels + classes * domains
+
+
+def _matched(data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """The cell of each training sample and of each test sample."""
+    classes = max(1, len(data.classes))
+    train, test = _cells(data.train, classes), _cells(data.test, classes)
+    if np.isin(train, test).mean() < 0.95:  # The domains are too small to match class by class.
+        return _cells(data.train, 0), _cells(data.test, 0)
+    return train, test
+
+
+def _scarce(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """For each cell, whether it has a test sample or two in many, or far less than its due."""
+    cells = max(train.max(), test.max()) + 1
+    stock = np.bincount(test, minlength=cells)
+    due = np.bincount(train, minlength=cells) * len(test) / len(train)
+    return (stock > 0) & ((stock <= min(2, len(test) / 50)) | (stock < due / 4))
+
+
+def has_scarce_classes(data: Data) -> bool:
+    """Whether ``split`` will let some class fall short in the clients' test sets."""
+    return bool(_scarce(*_matched(data)).any())
 
 
 def _members(groups: np.ndarray, count: int) -> list[np.ndarray]:
@@ -35,14 +58,20 @@ def _checked(part: ArrayLike, client: int, samples: int) -> np.ndarray:
     return rows.astype(np.int64)
 
 
-def _apportion(held: np.ndarray, stock: np.ndarray, most: int) -> np.ndarray:
-    """At most ``most`` items out of ``stock``, in the proportions ``held`` (largest remainder)."""
-    used = held > 0
+def _apportion(held: np.ndarray, stock: np.ndarray, scarce: np.ndarray, most: int) -> np.ndarray:
+    """At most ``most`` items out of ``stock``, in the proportions ``held`` (largest remainder).
+
+    A scarce cell may fall short, as it would shrink all the others with it. If such cells are
+    most of what is held, the rest could not stand for it, so the proportions are kept.
+    """
     whole_held = held.sum()
+    used = held > 0
+    if 2 * held[scarce].sum() <= whole_held:
+        used &= ~scarce
     size = min(most, (stock[used] * whole_held // held[used]).min())
     counts, remainders = np.divmod(held * size, whole_held)
     counts[np.argsort(-remainders, kind="stable")[: size - counts.sum()]] += 1
-    return counts
+    return np.minimum(counts, stock)
 
 
 def split(
@@ -56,19 +85,16 @@ def split(
 
     A client's test set is drawn from ``data.test`` in the client's own class and domain
     proportions. It has ``test_size`` samples (by default an equal share, and at least 100), or
-    fewer if a class would run out. It holds no sample twice; two clients may share samples.
-    If over 5% of the training samples have no test sample of their class and domain, domains are
-    ignored.
+    fewer if a class would run out. A class with hardly any test samples gives those that it has,
+    and shrinks no other. No sample is drawn twice; two clients may share samples. If over 5% of
+    the training samples have no test sample of their class and domain, domains are ignored.
     """
     if not len(partition):
         raise BadSetting("The partition is empty. Give one list of indices for each client.")
     most = max(100, len(data.test) // len(partition))
     most = most if test_size is None else whole("test_size", test_size)
-    train = _cells(data.train, len(data.classes))
-    test = _cells(data.test, len(data.classes))
-    if np.isin(train, test).mean() < 0.95:  # The domains are too small to match class by class.
-        train = data.train.labels.cpu().numpy()
-        test = data.test.labels.cpu().numpy()
+    train, test = _matched(data)
+    scarce = _scarce(train, test)
     pools = _members(test, max(train.max(), test.max()) + 1)
     stock = np.array([len(pool) for pool in pools])
     clients = []
@@ -78,7 +104,7 @@ def split(
         if not held.any():
             raise BadSetting(f"The test set has none of client {k}'s classes. Add some to it.")
         rng = stream(seed, "test set", k)
-        counts = _apportion(held, stock, most)
+        counts = _apportion(held, stock, scarce, most)
         drawn = [rng.choice(p, n, replace=False) for p, n in zip(pools, counts, strict=True) if n]
         own_test = data.test.subset(np.sort(np.concatenate(drawn)))
         clients.append(Client(data.train.subset(rows), own_test))

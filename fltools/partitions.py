@@ -28,7 +28,12 @@ def _column(labels: ArrayLike) -> np.ndarray:
 
 def _groups(labels: ArrayLike) -> list[Indices]:
     """The indices of each class, in order of first appearance."""
-    _, codes, counts = np.unique(_column(labels), return_inverse=True, return_counts=True)
+    names, codes, counts = np.unique(_column(labels), return_inverse=True, return_counts=True)
+    if names.dtype.kind == "f" and 2 * len(names) > len(codes) > 20:
+        raise BadSetting(
+            "These labels are measurements, not classes. Use iid, or cut them into bands first, "
+            "as with pandas.qcut(labels, 10, labels=False)."
+        )
     groups = np.split(np.argsort(codes, kind="stable"), counts.cumsum()[:-1])
     return sorted(groups, key=lambda group: group[0])
 
@@ -57,7 +62,8 @@ def _deal(groups: list[Indices], counts: Indices, rng: np.random.Generator) -> P
 
 def iid(labels: ArrayLike, *, clients: int, seed: int = 0) -> Partition:
     """Shuffle the samples and cut them into equal parts."""
-    samples = len(_column(labels))
+    is_sequences = np.asarray(labels).ndim > 1
+    samples = len(np.asarray(labels) if is_sequences else _column(labels))
     order = stream(seed, "partition").permutation(samples)
     return [np.sort(part) for part in np.array_split(order, _check_room(samples, clients))]
 

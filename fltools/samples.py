@@ -3,7 +3,8 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from fltools.checks import BadSetting, whole
+from fltools.spacing import evenly, evenly_by_group, is_lopsided
 
 Batch = tuple[Tensor, Tensor]
 Loss = Callable[[Tensor, Tensor], Tensor]  # Outputs and labels to their mean loss.
@@ -26,7 +28,12 @@ class Samples:
     A subset shares its parent's inputs, so a thousand clients cost no more memory than one.
     """
 
+    # If `load` has standardised whole numbers, this gives them back, for a model of token ids.
+    as_whole_numbers: Callable[[Tensor], Tensor] | None = None
+
     def __init__(self, inputs: Tensor, labels: Tensor, *, domains: Tensor | None = None) -> None:
+        if not (isinstance(inputs, Tensor) and isinstance(labels, Tensor)):
+            raise BadSetting("Samples holds tensors. Convert arrays with torch.as_tensor.")
         for name, column in [("labels", labels), ("domains", domains)]:
             if column is not None and len(column) != len(inputs):
                 raise BadSetting(
@@ -47,6 +54,11 @@ class Samples:
     def shape(self) -> tuple[int, ...]:
         """The shape of one input."""
         return tuple(self._pool.shape[1:])
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether each label is one class, and not a measurement or a sequence."""
+        return self.labels.ndim == 1 and not self.labels.is_floating_point()
 
     @property
     def inputs(self) -> Tensor:
@@ -78,9 +90,29 @@ class Samples:
         return part
 
     def at_most(self, count: int) -> "Samples":
-        """``count`` evenly spaced samples, or all of them if there are no more."""
+        """``count`` evenly spaced samples, or all of them if there are no more.
+
+        If the spacing falls in step with a pattern in the classes, it is done class by class.
+        """
         count = min(whole("count", count), len(self))
-        return self.subset(torch.arange(count) * len(self) // max(1, count))
+        positions = evenly(len(self), count)
+        if self.has_classes and is_lopsided(self.labels, positions):
+            positions = evenly_by_group(self.labels, count)
+        return self.subset(positions)
+
+
+def check_samples(given: object) -> None:
+    """Refuse anything but ``Samples``, with at least one."""
+    if isinstance(given, torch.utils.data.DataLoader | torch.utils.data.Dataset):
+        raise BadSetting(
+            f"Give Samples, not a {type(given).__name__}. For a loader of (inputs, labels), that "
+            "is fltools.Samples(*map(torch.cat, zip(*loader))). fltools.load takes a Dataset."
+        )
+    if not (isinstance(given, Samples) and len(given)):
+        raise BadSetting(
+            "Give Samples with at least one sample, such as data.test, a client's test set or "
+            "fltools.Samples(inputs, labels)."
+        )
 
 
 def _can_share(pool: Tensor) -> bool:
@@ -115,19 +147,36 @@ def merged(sets: Sequence[Samples]) -> tuple[list[Samples], list[Tensor]]:
 
 @dataclass(frozen=True)
 class Data:
-    """A data set: training and test samples, and the names of its classes and domains."""
+    """A data set: training and test samples, and the names of its classes and domains.
+
+    Attributes:
+        validation: Samples that your data sets aside as well as a test set.
+        mean: With ``std``, how ``load`` standardised: an input is ``(original - mean) / std``.
+            An original image runs from 0 to 1, as ``ToTensor`` gives it.
+        features: For a table, the name of each input.
+        report: What ``load`` read from your data, and what it left out.
+    """
 
     train: Samples
     test: Samples
     classes: tuple[str, ...]
     domains: tuple[str, ...] = ()
+    validation: Samples | None = field(default=None, compare=False)
+    mean: Tensor | None = field(default=None, compare=False, repr=False)
+    std: Tensor | None = field(default=None, compare=False, repr=False)
+    features: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    report: str = field(default="", compare=False, repr=False)
 
 
 def editable(data: Data) -> Data:
-    """The same data set, with labels and domains of its own. Inputs cannot be edited anyway."""
-    train = data.train.subset(torch.arange(len(data.train)))
-    test = data.test.subset(torch.arange(len(data.test)))
-    return replace(data, train=train, test=test)
+    """A copy that shares only the inputs, which cannot be edited anyway."""
+    own: dict[str, Any] = {}
+    for name, part in vars(data).items():
+        if isinstance(part, Samples):
+            own[name] = part.subset(torch.arange(len(part)))
+        elif isinstance(part, Tensor):
+            own[name] = part.clone()
+    return replace(data, **own)
 
 
 @dataclass(frozen=True)
@@ -137,3 +186,13 @@ class Client:
     train: Samples
     test: Samples
     validation: Samples | None = None
+
+
+def check_clients(clients: Sequence[Client]) -> None:
+    """Refuse anything but a list of clients that hold ``Samples``."""
+    for client in clients:
+        if not isinstance(getattr(client, "train", None), Samples):
+            raise BadSetting(
+                "Give a list of clients from fltools.split or fltools.natural, or make each as "
+                "fltools.Client(train, test), of two fltools.Samples(inputs, labels)."
+            )

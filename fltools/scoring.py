@@ -1,14 +1,17 @@
 """The one scorer, for a model as it is and for the many weights along a path."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fltools.answers import Metric, loss_and_answers, measure
 from fltools.checks import BadSetting
-from fltools.samples import Loss, Samples, merged
+from fltools.losses import fitted, not_a_tensor
+from fltools.normalisation import batch_norms, estimate_statistics, renew_spectral_norms
+from fltools.samples import Loss, Samples, check_samples, merged
 from fltools.seeding import stream
 from fltools.weights import device_of, load_into
 from fltools.working import working_copy
@@ -17,77 +20,64 @@ SCORING_BATCH = 250
 STATISTICS_SAMPLES = 1000
 
 
-class Score(NamedTuple):
-    """The mean loss, and the share of right answers (NaN unless the labels are classes)."""
+class WithMetric:
+    """A tuple of scores with a ``metric`` beside it, so that it unpacks alike with or without."""
 
+    metric: Any = None
+
+    def with_metric(self, value: Any) -> Self:
+        self.metric = value
+        return self
+
+    def __repr__(self) -> str:
+        plain = super().__repr__()
+        return plain if self.metric is None else f"{plain[:-1]}, metric={self.metric!r})"
+
+
+class _Score(NamedTuple):
     loss: float
     accuracy: float
 
 
-def _score(outputs: Tensor, labels: Tensor, loss: Loss) -> Score:
-    accuracy = np.nan
-    if outputs.ndim == 2 and not labels.is_floating_point():
-        accuracy = (outputs.argmax(1) == labels).sum().item() / len(labels)
-    return Score(loss(outputs, labels).item(), accuracy)
-
-
-def _keeps_statistics(layer: nn.Module) -> bool:
-    return getattr(layer, "track_running_stats", False) and hasattr(layer, "reset_running_stats")
+class Score(WithMetric, _Score):
+    """The ``loss``, the ``accuracy`` (NaN unless the labels are classes), and any ``metric``."""
 
 
 def as_sets(samples: Samples | Sequence[Samples]) -> list[Samples]:
     """One set or several as a list, none of them empty."""
     sets: list[Any] = list(samples) if isinstance(samples, list | tuple) else [samples]
-    if not sets or not all(isinstance(part, Samples) and len(part) for part in sets):
-        raise BadSetting(
-            "Give Samples with at least one sample each, such as data.test or a list of "
-            "the clients' test sets."
-        )
+    for part in sets or [samples]:
+        check_samples(part)
     return sets
 
 
 class Scorer:
-    """A private copy of a model, in evaluation mode, that scores any weights.
+    """A private copy of a model, in evaluation mode, that scores any weights as they are.
 
     Args:
         example: Samples like those that will be scored.
-        statistics: Samples on which BatchNorm's statistics are estimated afresh for all weights.
-            Without them, the weights' own are used.
     """
 
-    def __init__(
-        self, model: nn.Module, example: Samples, statistics: Samples | None = None
-    ) -> None:
+    def __init__(self, model: nn.Module, example: Samples) -> None:
         self._worker = working_copy(model, example, training=False)
         self._device = device_of(model)
-        self._norms: list[Any] = []
-        self._batches: list[Tensor] = []
-        if statistics is not None:
-            self._norms = list(filter(_keeps_statistics, self._worker.modules()))
-        if statistics is not None and self._norms:
-            # Shuffled, since batches of one class each would hide the variance between classes.
-            order = stream(0, "statistics").permutation(len(statistics))[:STATISTICS_SAMPLES]
-            for positions in np.array_split(order, np.ceil(len(order) / SCORING_BATCH)):
-                self._batches.append(statistics.batch(positions, device=self._device)[0])
 
-    def _estimate_statistics(self) -> None:
-        for norm in self._norms:
-            norm.reset_running_stats()
-            norm.train()
-        for seen, inputs in enumerate(self._batches, 1):
-            for norm in self._norms:
-                norm.momentum = 1 / seen  # The plain mean over batches.
-            self._worker(inputs)
-        for norm in self._norms:
-            norm.eval()
+    def _load(self, weights: Mapping[str, Tensor]) -> None:
+        load_into(self._worker, weights)
 
     def _predict(self, parts: Sequence[Samples]) -> Tensor:
         pieces = []
         for part in parts:
             for positions in torch.arange(len(part)).split(SCORING_BATCH):
                 inputs, _ = part.batch(positions, device=self._device)
-                pieces.append(self._worker(inputs))
-        return torch.cat(pieces).contiguous()
+                outputs = self._worker(inputs)
+                if not isinstance(outputs, Tensor):
+                    raise not_a_tensor(outputs)
+                pieces.append(outputs)
+        if len(pieces) > 1:  # A model that ends in `squeeze()` drops the axis of a batch of one.
+            axes = max(1, *(piece.ndim for piece in pieces))
+            pieces = [piece if piece.ndim == axes else piece[None] for piece in pieces]
+        return torch.cat([torch.atleast_1d(piece) for piece in pieces]).contiguous()
 
     @torch.no_grad()
     def outputs(
@@ -95,32 +85,64 @@ class Scorer:
     ) -> list[Tensor]:
         """The outputs on each set. A sample that several hold passes through the network once."""
         if weights is not None:
-            load_into(self._worker, weights)
-        self._estimate_statistics()
+            self._load(weights)
         if len(sets) == 1:
             return [self._predict(sets)]
         parts, places = merged(sets)
         everything = self._predict(parts)
+        if len(everything) != sum(map(len, parts)):  # The model has flattened its positions.
+            return [self._predict([part]) for part in sets]
         return [everything[own] for own in places]
 
     @torch.no_grad()
     def scores(
-        self, weights: Mapping[str, Tensor] | None, sets: Sequence[Samples], loss: Loss
-    ) -> list[Score]:
-        """Each set's loss and accuracy."""
-        found = []
-        for outputs, samples in zip(self.outputs(weights, sets), sets, strict=True):
-            found.append(_score(outputs, samples.labels.to(self._device), loss))
-        return found
+        self,
+        weights: Mapping[str, Tensor] | None,
+        sets: Sequence[Samples],
+        loss: Loss,
+        metric: Metric | None = None,
+    ) -> np.ndarray:
+        """A row for each set: its loss, its accuracy, and the metric or NaN.
+
+        Each is computed on the whole set at once, since a mean over batches would be wrong for a
+        weighted loss, for padded sequences and for a metric such as F1.
+        """
+        table = np.full((len(sets), 3), np.nan)
+        for row, outputs, samples in zip(table, self.outputs(weights, sets), sets, strict=True):
+            labels = samples.labels.to(self._device)
+            row[0], answers = loss_and_answers(outputs, labels, fitted(loss))
+            if answers is not None:
+                row[1] = answers.accuracy()
+            if metric is not None:
+                row[2] = measure(metric, outputs, labels, answers)
+        return table
 
 
-def path_scorer(model: nn.Module, sets: Sequence[Samples], statistics: Samples | None) -> Scorer:
-    """A scorer for weights that no training gave, such as those along a path.
+class PathScorer(Scorer):
+    """A scorer for weights that no training gave, whose normalisation it works out afresh.
 
-    Running statistics are never interpolated: the mean of two networks' variances is not the
-    variance in the mean network, and on a plane it can be negative.
+    Args:
+        statistics: Training samples for BatchNorm, if the model has any.
     """
-    if statistics is None:
-        parts, _ = merged(sets)
-        statistics = parts[0]
-    return Scorer(model, sets[0], *as_sets([statistics]))
+
+    def __init__(self, model: nn.Module, example: Samples, statistics: Samples | None) -> None:
+        super().__init__(model, example)
+        self._norms = [self._worker.get_submodule(name) for name in batch_norms(model)]
+        self._batches: list[Tensor] = []
+        if not self._norms:
+            return
+        if statistics is None:
+            raise BadSetting(
+                f"This {type(model).__name__} has BatchNorm, whose statistics must be estimated "
+                "afresh for other weights. Pass training samples, as in statistics=data.train."
+            )
+        check_samples(statistics)
+        # Shuffled, since batches of one class each would hide the variance between classes.
+        order = stream(0, "statistics").permutation(len(statistics))[:STATISTICS_SAMPLES]
+        for positions in np.array_split(order, np.ceil(len(order) / SCORING_BATCH)):
+            self._batches.append(statistics.batch(positions, device=self._device)[0])
+
+    def _load(self, weights: Mapping[str, Tensor]) -> None:
+        super()._load(weights)
+        renew_spectral_norms(self._worker)
+        estimate_statistics(self._worker, self._norms, self._batches)

@@ -20,11 +20,38 @@ def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters(), torch.empty(0)).device
 
 
+def _check_weights(given: object) -> None:
+    if not isinstance(given, Mapping):
+        raise BadSetting(f"A {type(given).__name__} is not weights. Give model.state_dict().")
+    strays = [name for name, value in given.items() if not isinstance(value, Tensor)]
+    if not strays:
+        return
+    for name in strays:
+        inner = given[name].values() if isinstance(given[name], Mapping) else ()
+        if inner and all(isinstance(value, Tensor) for value in inner):
+            raise BadSetting(f"This is a whole checkpoint. Give its weights, checkpoint[{name!r}].")
+    kind = type(given[strays[0]]).__name__
+    raise BadSetting(f"The weights hold a {kind} as {strays[0]!r}. Give tensors alone.")
+
+
+def _check_unwrapped(wrapped: Mapping[str, Tensor], plain: Mapping[str, Tensor]) -> None:
+    """``DataParallel``, ``torch.compile`` and their like put a prefix before every name."""
+    if not wrapped or not plain:
+        return
+    prefix = min(wrapped, key=len).removesuffix(min(plain, key=len))
+    if {name.removeprefix(prefix) for name in wrapped} == plain.keys():
+        raise BadSetting(
+            f"In one model every name starts with {prefix!r}, as after a wrapper such as "
+            f"DataParallel. Give {{k.removeprefix({prefix!r}): w for k, w in weights.items()}}."
+        )
+
+
 def check_alike(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> None:
     """Refuse two sets of weights unless they have the same names and shapes."""
     for given in (first, second):
-        if not isinstance(given, Mapping):
-            raise BadSetting(f"A {type(given).__name__} is not weights. Give model.state_dict().")
+        _check_weights(given)
+    for ours, theirs in [(first, second), (second, first)] if first.keys() != second.keys() else []:
+        _check_unwrapped(ours, theirs)
     for name in {**first, **second}:
         one = tuple(first[name].shape) if name in first else "absent"
         other = tuple(second[name].shape) if name in second else "absent"

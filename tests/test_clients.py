@@ -50,3 +50,13 @@ def test_augmented_images_are_shifted_or_mirrored_copies():
     assert 10 < mirrored.any(1).sum() < 30
     assert (straight | mirrored).any(0).sum() > 20
     assert crop_and_flip(model.eval(), (images,))[0] is images
+
+
+def test_a_class_with_one_test_sample_shrinks_no_other():
+    train = fltools.Samples(torch.zeros(1000, 1), torch.arange(1000) % 10)
+    test = fltools.Samples(
+        torch.zeros(501, 1), torch.cat([torch.arange(500) % 9, torch.tensor([9])])
+    )
+    data = fltools.Data(train, test, tuple("0123456789"))
+    for client in fltools.split(data, [range(k * 200, k * 200 + 200) for k in range(5)]):
+        assert client.test.labels.bincount().tolist() == [10] * 9 + [1]

@@ -22,3 +22,16 @@ def test_editing_the_inputs_never_reaches_the_samples(rows):
     samples.inputs.numpy()[:] = 2
     assert not samples.inputs.any()
     assert not samples.batch([0])[0].any()
+
+
+def test_at_most_is_evenly_spaced_unless_that_is_in_step_with_the_classes():
+    rows = torch.arange(1000)
+    shuffled = fltools.Samples(
+        rows, torch.randperm(1000, generator=torch.Generator().manual_seed(0)) % 10
+    )
+    assert torch.equal(shuffled.at_most(100).inputs, rows[::10])
+    for count in (100, 200, 500):
+        assert (
+            fltools.Samples(rows, rows % 10).at_most(count).labels.bincount().tolist()
+            == [count / 10] * 10
+        )

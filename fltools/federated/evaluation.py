@@ -5,22 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from fltools.answers import Metric
 from fltools.checks import BadSetting, Diverged, positive, whole
 from fltools.federated.local import Local
-from fltools.samples import Client, Loss, Samples
-from fltools.scoring import Score, Scorer, as_sets
+from fltools.losses import cross_entropy, fitted
+from fltools.samples import Client, Loss, Samples, check_clients, check_samples
+from fltools.scoring import Score, Scorer, WithMetric
 from fltools.seeding import draw_seed, seeded, stream
 from fltools.weights import Weights, copy_of, is_stable, load_into
 from fltools.working import fresh_copy, working_copy
 
 
-class Scores(NamedTuple):
-    """Losses and accuracies, with one entry a client."""
-
+class _Scores(NamedTuple):
     loss: np.ndarray
     accuracy: np.ndarray
+
+
+class Scores(WithMetric, _Scores):
+    """The ``loss``, the ``accuracy`` and any ``metric``, each with one entry a client."""
 
 
 def evaluate(
@@ -28,11 +31,19 @@ def evaluate(
     samples: Samples,
     *,
     weights: Mapping[str, Tensor] | None = None,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
+    metric: Metric | None = None,
 ) -> Score:
-    """Score ``model``, or its architecture with ``weights``, in evaluation mode."""
-    sets = as_sets([samples])
-    return Scorer(model, samples).scores(weights, sets, loss)[0]
+    """Score ``model``, or its architecture with ``weights``, in evaluation mode.
+
+    Args:
+        loss: Maps outputs and labels to their mean loss. It gets all the samples at once.
+        metric: A function of all the outputs and labels, or one of scikit-learn's such as
+            ``f1_score``. Its value is the result's ``metric``.
+    """
+    check_samples(samples)
+    (row,) = Scorer(model, samples).scores(weights, [samples], loss, metric).tolist()
+    return Score(*row[:2]).with_metric(row[2] if metric else None)
 
 
 def _descend(local: Local, steps: int, lr: float, batch_size: int) -> Weights:
@@ -55,12 +66,13 @@ def adapt(
     lr: float = 0.01,
     batch_size: int = 40,
     seed: int = 0,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
 ) -> Weights:
     """The weights after ``steps`` steps of SGD on ``samples``. The seed alone picks the batches."""
-    as_sets([samples])
+    check_samples(samples)
     worker = working_copy(model, samples, training=True, weights=weights, seed=seed)
-    return _descend(Local(worker, samples, loss, stream(seed, "adapt")), steps, lr, batch_size)
+    local = Local(worker, samples, fitted(loss), stream(seed, "adapt"))
+    return _descend(local, steps, lr, batch_size)
 
 
 def evaluate_clients(
@@ -72,7 +84,8 @@ def evaluate_clients(
     lr: float = 0.01,
     batch_size: int = 40,
     seed: int = 0,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
+    metric: Metric | None = None,
 ) -> Scores:
     """Each client's score on its own test set, after ``steps`` steps on its own training set.
 
@@ -82,13 +95,15 @@ def evaluate_clients(
         weights: One set for everybody, or a list with each client's, such as a round's
             ``personal_models``.
     """
+    check_clients(clients)
     by_client = weights if isinstance(weights, Sequence) else [weights] * len(clients)
     if len(by_client) != len(clients):
         raise BadSetting(f"There are {len(by_client)} models for {len(clients)} clients.")
-    table = np.full((len(clients), 2), np.nan)
+    table = np.full((len(clients), 3), np.nan)
     tested = [k for k, client in enumerate(clients) if len(client.test)]
+    scores = Scores(table[:, 0], table[:, 1]).with_metric(table[:, 2] if metric else None)
     if not tested:
-        return Scores(*table.T)
+        return scores
 
     example = clients[tested[0]].test
     scorer = Scorer(model, example)
@@ -101,6 +116,7 @@ def evaluate_clients(
             if own is not None:
                 load_into(worker, own)
             rng = stream(draw_seed(stream(seed, "client", k)), "adapt")
-            own = _descend(Local(worker, clients[k].train, loss, rng), steps, lr, batch_size)
-        (table[k],) = scorer.scores(own, [clients[k].test], loss)
-    return Scores(*table.T)
+            local = Local(worker, clients[k].train, fitted(loss), rng)
+            own = _descend(local, steps, lr, batch_size)
+        (table[k],) = scorer.scores(own, [clients[k].test], loss, metric)
+    return scores

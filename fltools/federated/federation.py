@@ -10,7 +10,8 @@ from torch import nn
 from fltools.checks import BadSetting, whole
 from fltools.federated.algorithm import Algorithm, Reply, Snapshot, check_algorithm, checked_copy
 from fltools.federated.local import Local, State
-from fltools.samples import Client, Loss, Samples
+from fltools.losses import fitted
+from fltools.samples import Client, Loss, Samples, check_clients
 from fltools.seeding import draw_seed, seeded, stream
 from fltools.weights import Weights, average, cast_like, check_alike, copy_of, device_of, load_into
 from fltools.working import fresh_copy, working_copy
@@ -121,12 +122,13 @@ def begin(
     if resume and start not in (0, resume.number):
         raise BadSetting(f"resume is at round {resume.number}. Leave out start or round.")
     seed = whole("seed", seed, least=0)
+    check_clients(clients)
     samples = [client.train for client in clients]
     if not samples or not all(map(len, samples)):
         raise BadSetting("Give at least one client, and at least one training sample to each.")
     template = working_copy(model, samples[0], training=True, seed=seed)
     device = device_of(template)
-    federation = Federation(template, _on_device(samples, device), algorithm, loss, seed)
+    federation = Federation(template, _on_device(samples, device), algorithm, fitted(loss), seed)
 
     if resume is not None:
         _check_same_algorithm(algorithm, resume)

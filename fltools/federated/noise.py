@@ -1,21 +1,21 @@
 """How far the clients' steps differ from the step that their average would take."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fltools.checks import BadSetting, Diverged, whole
 from fltools.federated.algorithm import Algorithm, Snapshot
 from fltools.federated.federation import begin, needs_resume
 from fltools.federated.local import Local
+from fltools.losses import cross_entropy
 from fltools.samples import Batch, Client, Loss
 from fltools.seeding import draw_seed, stepwise_seeded
 from fltools.weights import Weights, average, is_stable
+from fltools.working import fresh_copy
 
 _NO_LOCKSTEP = (
     "Lockstep needs equally many steps on every client, each with one gradient. "
@@ -96,7 +96,7 @@ def update_noise(
     *,
     round: int = 1,
     seed: int = 0,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
     resume: Snapshot | None = None,
 ) -> Iterator[Noise]:
     r"""Replay one round with all the clients in lockstep, and yield the noise of each local step.
@@ -118,7 +118,7 @@ def update_noise(
     federation, before = begin(
         model, clients, algorithm, loss=loss, seed=seed, start=start, resume=resume
     )
-    mean = copy.deepcopy(federation.template).eval()
+    mean = fresh_copy(federation.template).eval()
     step = _Step([torch.zeros_like(p) for p in mean.parameters() if p.requires_grad])
     sizes = [algorithm.weight(client.train) for client in clients]
     members, lanes = [], []
@@ -137,7 +137,7 @@ def update_noise(
                 break
             if len(step.seen) != len(lanes):
                 raise BadSetting(_NO_LOCKSTEP)
-            yield _split(mean, step, loss)
+            yield _split(mean, step, federation.loss)
             mean.load_state_dict(average((local.model.state_dict() for local in members), sizes))
         if any(local.memory for local in members) and start and not resume:
             raise needs_resume(start)

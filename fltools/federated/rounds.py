@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fltools.checks import LARGEST_NORM, BadSetting, Diverged, positive, whole
 from fltools.copies import packed, unpacked
 from fltools.federated.algorithm import Algorithm, PersonalModels, Reply, Snapshot, checked_copy
 from fltools.federated.federation import Federation, begin, needs_resume
+from fltools.losses import cross_entropy
 from fltools.samples import Client, Loss
 from fltools.seeding import draw_seed, stepwise_seeded, stream
 from fltools.weights import Weights, is_stable, squared_norms
@@ -121,7 +121,7 @@ def federate(
     rounds: int,
     fraction: float = 1.0,
     seed: int = 0,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
     start: int = 0,
     resume: Snapshot | None = None,
 ) -> Iterator[Round]:
@@ -169,7 +169,7 @@ def local_steps(
     client: int,
     round: int = 1,
     seed: int = 0,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
     resume: Snapshot | None = None,
 ) -> Iterator[nn.Module]:
     """Yield a client's model after each local step, as ``federate`` would train it.

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fltools.checks import BadSetting, Diverged, positive, whole
 from fltools.geometry.paths import Path, chain, line, masks
-from fltools.samples import Loss, Samples
+from fltools.losses import cross_entropy, fitted
+from fltools.normalisation import renew_spectral_norms
+from fltools.samples import Loss, Samples, check_samples
 from fltools.seeding import draw_seed, seeded, stream
 from fltools.weights import Weights, check_alike, combine, copy_of, device_of, is_stable
-from fltools.working import working_copy
+from fltools.working import fresh_copy, working_copy
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def train_bend(
     momentum: float = 0.9,
     batch_size: int = 50,
     seed: int = 0,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
 ) -> Iterator[Bend]:
     r"""Minimise :math:`\mathbb E_{t \sim U(0, 1)} L(\pi(t))` over the bend, by SGD.
 
@@ -57,6 +58,7 @@ def train_bend(
         for bend in train_bend(a, b, model, data.train, steps=500, at=[10, 100]):
             print(bend.samples, barrier(along(bend.path, model, data.test).loss))
     """
+    check_samples(samples)
     steps = whole("steps", steps, least=0)
     batch_size = min(whole("batch_size", batch_size), len(samples))
     positive("lr", lr)
@@ -64,8 +66,7 @@ def train_bend(
     if not isinstance(at, Iterable):
         raise BadSetting(f"at is {at!r}. Give a list of steps, as in at=[10, 100].")
     marks = {0, steps} | {whole("A step in at", number, least=0, most=steps) for number in at}
-    if not len(samples):
-        raise BadSetting("There are no samples to train the bend on. Give at least one.")
+    loss = fitted(loss)
 
     worker = working_copy(model, samples, training=True)
     device = device_of(worker)
@@ -76,7 +77,7 @@ def train_bend(
     fixed = masks(*ends)
 
     # The bend is held in a module, which keeps tied weights tied, and frozen ones frozen.
-    bend = copy.deepcopy(worker)
+    bend = fresh_copy(worker)
     bend.load_state_dict(line(*ends)(0.5))
     trained = [p for p in bend.parameters() if p.requires_grad]
     at_the_point = [p for p in worker.parameters() if p.requires_grad]
@@ -89,6 +90,7 @@ def train_bend(
         share = 2 * min(t, 1 - t)  # The bend's share of the point, and so of its gradient.
         point = combine([nearer_end, bend.state_dict()], [1 - share, share])
         worker.load_state_dict(point | fixed)
+        renew_spectral_norms(worker)
 
         positions = rng.choice(len(samples), batch_size, replace=False)
         inputs, labels = samples.batch(positions, device=device)
@@ -108,6 +110,7 @@ def train_bend(
             if not is_stable(trained):
                 raise Diverged(f"in step {number} of the bend")
             if number in marks:
+                renew_spectral_norms(bend)
                 weights = copy.deepcopy(dict(bend.state_dict()))
                 yield Bend(number * batch_size, weights, chain(ends[0], weights, ends[1]))
 

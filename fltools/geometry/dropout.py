@@ -1,21 +1,21 @@
 """Dropout stability: what a network loses with half its units, and the path that this opens."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fltools.checks import BadSetting, whole
 from fltools.geometry.paths import Path, chain
 from fltools.geometry.symmetry import PROBES, Units, check_usable, hidden_units
+from fltools.losses import cross_entropy
 from fltools.samples import Loss, Samples
-from fltools.scoring import as_sets, path_scorer
+from fltools.scoring import PathScorer, as_sets
 from fltools.seeding import stream
 from fltools.weights import Weights
+from fltools.working import fresh_copy
 
 
 class DropoutError(NamedTuple):
@@ -54,7 +54,7 @@ def dropout_error(
     last_only: bool = False,
     seed: int = 0,
     statistics: Samples | None = None,
-    loss: Loss = F.cross_entropy,
+    loss: Loss = cross_entropy,
 ) -> DropoutError:
     r"""Zhou et al.'s Definition 3, :math:`|L_N(\theta) - L_{|A|}(\theta_S)|`, for random halves.
 
@@ -65,7 +65,7 @@ def dropout_error(
     """
     masks = whole("masks", masks)
     sets = as_sets(samples)
-    scorer = path_scorer(model, sets, statistics)
+    scorer = PathScorer(model, sets[0], statistics)
     layers = _halvable(model, weights, sets[0])
     scores = []
     for mask in range(masks):
@@ -76,8 +76,8 @@ def dropout_error(
             half = _keeping(half, units, kept)
         scores.append(scorer.scores(half, sets, loss))
 
-    half_loss, half_accuracy = np.array(scores).T  # Each by set and mask.
-    whole_loss, whole_accuracy = np.array([scorer.scores(weights, sets, loss)]).T
+    half_loss, half_accuracy, _ = np.array(scores).T  # Each by set and mask.
+    whole_loss, whole_accuracy, _ = np.array([scorer.scores(weights, sets, loss)]).T
     found = abs(half_loss - whole_loss), abs(half_accuracy - whole_accuracy), half_accuracy
     if isinstance(samples, Samples):
         return DropoutError(*(by_set[0] for by_set in found))
@@ -131,7 +131,7 @@ def seven_segments(
 
     # Rewiring silent neurons must change no output.
     probes = [samples.at_most(PROBES)]
-    trial = path_scorer(copy.deepcopy(model).cpu(), probes, None)
+    trial = PathScorer(fresh_copy(model).cpu(), probes[0], statistics=samples)
     (before,) = trial.outputs(corners[1], probes)
     (after,) = trial.outputs(corners[2], probes)
     if deeper or others or (after - before).abs().max() > 1e-4 * before.abs().max():

@@ -5,7 +5,6 @@ a candidate, and each candidate is tried. One that changes the outputs, as a ski
 channels do, is dropped.
 """
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,8 +15,9 @@ from torch import Tensor, nn
 
 from fltools.checks import BadSetting
 from fltools.models.small import ColumnLinear
-from fltools.samples import Samples
+from fltools.samples import Samples, check_samples
 from fltools.weights import Weights, check_alike
+from fltools.working import fresh_copy, taking
 
 PROBES = 32
 _TOLERANCE = 1e-4
@@ -59,7 +59,7 @@ class Units:
 def _in_running_order(model: nn.Module, inputs: Tensor) -> dict[str, nn.Module]:
     """The layers, each under the prefix of its tensors' names."""
     order: dict[str, nn.Module] = {}
-    worker = copy.deepcopy(model)
+    worker = fresh_copy(model)
     for name, layer in worker.named_modules():
 
         def note(module: nn.Module, _: object, prefix: str = f"{name}." if name else "") -> None:
@@ -111,7 +111,7 @@ def _under_every_name(units: Units, model: nn.Module) -> Units:
 @torch.no_grad()
 def free_units(model: nn.Module, weights: Mapping[str, Tensor], inputs: Tensor) -> list[Units]:
     """The units whose order does not matter to the outputs of ``weights`` on ``inputs``."""
-    worker = copy.deepcopy(model).cpu().eval()  # A GPU's rounding could exceed the tolerance.
+    worker = fresh_copy(model).cpu().eval()  # A GPU's rounding could exceed the tolerance.
 
     def outputs(tried: Mapping[str, Tensor]) -> Tensor:
         worker.load_state_dict(tried)
@@ -140,10 +140,9 @@ def check_usable(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
 def hidden_units(model: nn.Module, weights: Mapping[str, Tensor], samples: Samples) -> list[Units]:
     """The free units, tried on a few of the samples. A model that has none is refused."""
     check_usable(model, weights)
-    if not len(samples):
-        raise BadSetting("There are no samples to find the hidden units with. Give at least one.")
+    check_samples(samples)
     inputs, _ = samples.batch(np.linspace(0, len(samples) - 1, PROBES).astype(int))
-    layers = free_units(model, weights, inputs)
+    layers = free_units(taking(model, samples), weights, inputs)
     if not layers:
         raise BadSetting(
             f"Found no hidden units in this {type(model).__name__} that can be reordered. "

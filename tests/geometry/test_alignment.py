@@ -78,13 +78,14 @@ def test_aligning_unrelated_networks_brings_them_closer_and_changes_no_output(ma
 def test_alignment_lowers_the_barrier_between_independent_initialisations(modes, digits):
     model, first, second = modes
     aligned = fltools.align(first, second, model, digits.train)
+    on = {"statistics": digits.train}
     before, after = (
-        fltools.barrier(fltools.along(fltools.line(first, end), model, digits.test).loss)
+        fltools.barrier(fltools.along(fltools.line(first, end), model, digits.test, **on).loss)
         for end in (second, aligned)
     )
     assert after < before / 2
-    assert fltools.disagreement(second, aligned, model, digits.test) == 0
-    assert fltools.disagreement(first, aligned, model, digits.test) > 0
+    assert fltools.disagreement(second, aligned, model, digits.test, **on) == 0
+    assert fltools.disagreement(first, aligned, model, digits.test, **on) > 0
 
 
 def test_a_model_without_hidden_units_is_refused(digits):

@@ -59,3 +59,19 @@ def test_a_step_that_would_never_be_yielded_is_refused(at, modes, digits):
     model, first, second = modes
     with pytest.raises(ValueError, match="at is"):
         fltools.train_bend(first, second, model, digits.train, steps=4, at=at)
+
+
+@pytest.mark.parametrize("norm", [nn.utils.spectral_norm, nn.utils.parametrizations.spectral_norm])
+def test_a_bend_lowers_the_barrier_under_spectral_norm(norm, digits):
+    everyone, ends = [fltools.Client(digits.train, digits.test)], []
+    for seed in (0, 1):
+        torch.manual_seed(seed)
+        model = nn.Sequential(nn.Flatten(), norm(nn.Linear(64, 16)), nn.ReLU(), nn.Linear(16, 10))
+        model(digits.test.inputs)  # The older form then holds a tensor that deepcopy refuses.
+        recipe = fltools.FedAvg(steps=200, lr=0.2)
+        ends.append(next(fltools.federate(model, everyone, recipe, rounds=1)).weights)
+    straight = fltools.along(fltools.line(*ends), model, digits.test).loss
+    *_, bend = fltools.train_bend(*ends, model, digits.train, steps=200, lr=0.05)
+    bent = fltools.along(bend.path, model, digits.test).loss
+    assert fltools.barrier(bent) < fltools.barrier(straight) / 2
+    assert bent[5] == pytest.approx(fltools.evaluate(model, digits.test, weights=bend.weights).loss)

@@ -120,7 +120,7 @@ def test_the_seven_segments_join_two_of_a_readers_networks(digits):
 
     model = make()
     path = fltools.seven_segments(model.state_dict(), make().state_dict(), model, digits.train)
-    losses = fltools.along(path, model, digits.test, points=15).loss
+    losses = fltools.along(path, model, digits.test, points=15, statistics=digits.train).loss
     np.testing.assert_allclose(losses[2:5], losses[2], rtol=1e-5)
     np.testing.assert_allclose(losses[6:13], losses[6], rtol=1e-5)
     assert abs(losses[2] - losses[6]) > 1e-4

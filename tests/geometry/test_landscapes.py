@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -91,3 +92,52 @@ def test_bad_input(net, digits):
             fltools.along(path, net, samples, **options)
     with pytest.raises(ValueError, match=r"along\(...\).loss"):
         fltools.barrier(fltools.along(path, net, digits.test))
+
+
+def test_batchnorm_never_takes_its_statistics_from_the_test_set(modes, digits):
+    model, first, second = modes
+    skewed = digits.test.subset((digits.test.labels < 2).nonzero()[:, 0])
+    for measure in [
+        partial(fltools.along, fltools.line(first, second)),
+        partial(fltools.over, fltools.plane(first, second, first)),
+        partial(fltools.dropout_error, first),
+        partial(fltools.disagreement, first, second),
+    ]:
+        with pytest.raises(ValueError, match=r"statistics=data\.train"):
+            measure(model, skewed)
+    walk = fltools.along(fltools.line(first, second), model, skewed, statistics=digits.train)
+    stored = fltools.evaluate(model, skewed, weights=first)
+    assert walk.accuracy[0] == pytest.approx(stored.accuracy, abs=0.02)
+
+
+def test_a_frozen_batchnorm_keeps_its_statistics(stateful_net, digits):
+    stateful_net[2].requires_grad_(False).eval().running_mean.fill_(3)
+    path = fltools.line(stateful_net.state_dict(), stateful_net.state_dict())
+    walk = fltools.along(path, stateful_net, digits.test, points=2)
+    assert walk.loss[0] == pytest.approx(fltools.evaluate(stateful_net, digits.test).loss)
+
+
+def test_tied_weights_count_once_and_equal_ones_twice():
+    def model(tied):
+        layers = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+        nn.init.zeros_(layers[0].bias), nn.init.zeros_(layers[1].bias)
+        layers[1].weight = layers[0].weight if tied else layers[1].weight
+        return layers
+
+    for tied in (True, False):
+        a, b = model(tied), model(tied)
+        nn.init.ones_(b[0].bias), nn.init.ones_(b[1].bias)
+        flat = [nn.utils.parameters_to_vector(each.parameters()) for each in (a, b)]
+        copies = [{k: w.clone() for k, w in each.state_dict().items()} for each in (a, b)]
+        expected = ((flat[0] - flat[1]).norm() / flat[0].norm()).item()
+        assert fltools.distance(*copies, unit=copies[0]) == pytest.approx(expected)
+        assert len(fltools.vector(copies[0], model=a)) == len(flat[0])
+
+
+def test_probabilities_disagree_at_one_half():
+    model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Sigmoid())
+    up, down = ({"0.weight": torch.tensor([[sign]])} for sign in (1.0, -1.0))
+    samples = fltools.Samples(torch.tensor([[-1.0], [2.0]]), torch.tensor([0, 1]))
+    assert fltools.disagreement(up, down, model, samples, loss=nn.BCELoss()) == 1
+    with pytest.raises(ValueError, match="BCELoss"):
+        fltools.disagreement(up, down, model, samples)
