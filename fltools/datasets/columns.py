@@ -1,185 +1,152 @@
-"""Read a CSV file of features, with a column of labels and perhaps one of clients."""
+"""Read a CSV file: give each column its role, and say which it was."""
 
-import io
-import re
-import warnings
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fltools.checks import BadSetting
-from fltools.datasets.raw import TEST, TRAINING, Raw
-from fltools.datasets.tables import Row, heading_key, not_valid, read_text, rows_of
-
-MOST_BYTES = 200_000_000
-# Headings of labels. One group is looked at only if the table has none of the group before.
-_LABELS = [("label", "labels"), ("class", "target", "category", "species", "diagnosis"), ("y",)]
-_CLIENTS = ("client", "clientid", "user", "userid", "site", "domain")
-_ROW_NUMBERS = ("", "id", "index", "unnamed: 0")
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "?"]
-_THOUSANDS = r"[-+−]?[1-9]\d{0,2}[,.]\d{3}"
-_SAMPLE = 1_000_000  # Characters that are searched for a decimal comma.
-
-
-def _column(path: Path, row: list[str], wanted: tuple[str, ...], option: str) -> int | None:
-    found = [i for i, heading in enumerate(row) if heading_key(heading) in wanted]
-    if len(found) > 1:
-        raise BadSetting(
-            f"{path}: both {row[found[0]]!r} and {row[found[1]]!r} could be the {option}. "
-            f"Rename one, or pass {option}= to fltools.load."
-        )
-    return found[0] if found else None
+from fltools.datasets import roles
+from fltools.datasets.features import encoded
+from fltools.datasets.identifiers import ENOUGH_ROWS, why_no_feature
+from fltools.datasets.marks import find_split
+from fltools.datasets.numerals import read_numbers
+from fltools.datasets.parts import TRAIN
+from fltools.datasets.raw import Raw
+from fltools.datasets.sheet import Sheet
+from fltools.datasets.tables import heading_key
+from fltools.datasets.targets import listed, targets_of
 
 
-def _no_column(path: Path, heading: str) -> BadSetting:
-    return BadSetting(
-        f"{path} has no column headed {heading!r}. Give a row of headings, and call the "
-        "classes 'label' or pass label= to fltools.load."
+@dataclass
+class _Roles:
+    """Columns by their numbers. Those that are ``left_out`` come with the reason."""
+
+    label: int
+    client: int | None
+    split: list[int]
+    parts: np.ndarray | None
+    features: list[int]
+    left_out: dict[int, str]
+
+
+def _without(columns: roles.Columns, *taken: int | None) -> dict[int, Any]:
+    return {i: cells for i, cells in columns.items() if i not in taken}
+
+
+def _assign(
+    sheet: Sheet, columns: roles.Columns, label: int | None, client: int | None, kept: set[int]
+) -> _Roles:
+    """The roles, of which the reader may have given the label's and the client's."""
+    free = _without(columns, label, client, *kept)
+    client = roles.find_client(sheet, free) if client is None else client
+    split, parts = find_split(sheet, _without(free, client, *roles.headed(sheet, roles.LABELS)))
+    free = _without(free, client, *split)
+    label = roles.find_label(sheet, free) if label is None else label
+
+    left_out = {}
+    for i, cells in _without(free, label).items():
+        if roles.is_copy(sheet, cells, columns[label]):
+            left_out[i] = "a copy of the label"
+        elif reason := why_no_feature(sheet.headings[i], cells):
+            left_out[i] = reason
+    features = sorted({*free, *kept} - {label, *left_out})
+    return _Roles(label, client, split, parts, features, left_out)
+
+
+def _names(sheet: Sheet, cells: Any) -> np.ndarray:
+    """The labels or the clients, of which none may be missing."""
+    sheet.refuse(cells, cells.isna(), "a value is missing. Fill it in, or remove the row")
+    codes, distinct = pd.factorize(cells)
+    return np.array([str(name) for name in distinct])[codes]
+
+
+def _why_unusable(heading: str, training: Any, *, is_kept: bool) -> str | None:
+    """What shows only once the numbers are read and the training rows are known."""
+    if not training.count():
+        return "empty in the training rows"
+    if is_kept:
+        return None
+    if training.dtype.kind not in "fiu" and training.nunique() > max(10, training.count() / 2):
+        return "names or free text"
+    return why_no_feature(heading, training)
+
+
+def _left_out(sheet: Sheet, columns: roles.Columns, reasons: dict[int, str]) -> str:
+    shown = [i for i in sorted(reasons) if sheet.headings[i] or columns[i].count()]
+    return listed((f"{sheet.headings[i] or f'column {i + 1}'} ({reasons[i]})" for i in shown), 30)
+
+
+def _told(sheet: Sheet, columns: roles.Columns, found: _Roles) -> list[str]:
+    def named(*numbers: int | None) -> str:
+        return listed(repr(sheet.headings[i]) for i in numbers if i is not None) or "no column"
+
+    told = [
+        f"Label: {named(found.label)}. Client: {named(found.client)}. Split: {named(*found.split)}."
+    ]
+    if left_out := _left_out(sheet, columns, found.left_out):
+        told.append(f"Left out: {left_out}.")
+    ids = [i for i, reason in found.left_out.items() if reason == "an id"]
+    repeating = [
+        i for i in ids if len(columns[i]) / 100 < columns[i].nunique() < columns[i].count()
+    ]
+    if repeating and not found.split:
+        told.append(f"Rows with one {named(*repeating)} may be in both sets, as no split is given.")
+    labels = columns[found.label]
+    telling = [i for i in found.features if roles.gives_away(columns[i], labels)]
+    if telling and len(labels) >= ENOUGH_ROWS:
+        told.append(f"The label can be read off {named(*telling)}. Drop it unless that is meant.")
+    return told
+
+
+def read_columns(
+    path: Path,
+    *,
+    label: str | None = None,
+    client: str | None = None,
+    keep: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    classes: bool = True,
+) -> Raw:
+    """The rows below the headings. ``fltools.load`` explains the options."""
+    sheet = Sheet(path, [heading_key(label)] if label else roles.LABELS)
+    label_at = roles.column_named(sheet, label) if label else None
+    client_at = roles.column_named(sheet, client) if client else None
+    kept = {i for name in keep for i in roles.columns_named(sheet, name)}
+    dropped = {i for name in drop for i in roles.columns_named(sheet, name)}
+    given = [i for i in (label_at, client_at, *kept, *dropped) if i is not None]
+    if len(set(given)) < len(given):
+        raise BadSetting(f"{path}: label, client, keep and drop name a column twice. Choose one.")
+
+    worded = [label_at] if label_at is not None else roles.headed(sheet, roles.LABELS)
+    worded += [client_at] if client_at is not None else roles.headed(sheet, roles.CLIENTS)
+    columns = sheet.columns(as_text=worded)  # A name such as 007 must stay as it is.
+    found = _assign(sheet, _without(columns, *dropped), label_at, client_at, kept)
+    found.left_out |= dict.fromkeys(dropped, "as asked")
+
+    labels = _names(sheet, columns[found.label])
+    clients = None if found.client is None else _names(sheet, columns[found.client])
+    columns |= read_numbers(
+        sheet, {i: columns[i] for i in found.features + [found.label] * (not classes)}
     )
+    labels = labels if classes else columns[found.label].to_numpy()
+    targets = targets_of(path, labels, clients, found.parts, classes=classes)
 
-
-def _headings(path: Path, first_rows: list[Row], label: str | None) -> tuple[int, list[str], int]:
-    """The line of the headings, the headings, and the labels' column. Title rows come before."""
-    for line, row in first_rows:
-        for group in [(heading_key(label),)] if label else _LABELS:
-            if sum(map(bool, row)) > 1 and (at := _column(path, row, group, "label")) is not None:
-                return line, row, at
-    raise _no_column(path, label or "label")
-
-
-class _Table:
-    """The cells below the headings. A row's index is its line."""
-
-    def __init__(self, path: Path, label: str | None) -> None:
-        self.path = path
-        self.text, self.delimiter = read_text(path, most_bytes=MOST_BYTES)
-        first_rows = list(islice(rows_of(path, self.text, self.delimiter), 20))
-        self.line, self.headings, self.label = _headings(path, first_rows, label)
-        self.width = max(len(row) for _, row in first_rows) + 1  # One more shows a stray cell.
-
-    def read(self, **options: Any) -> Any:
-        import pandas as pd
-
-        too_many = (
-            "there are more cells than headings. If numbers have decimal commas, save the file "
-            "with semicolons."
+    for i in list(found.features):
+        training = columns[i][targets.parts == TRAIN]
+        if reason := _why_unusable(sheet.headings[i], training, is_kept=i in kept):
+            found.left_out[i] = reason
+            found.features.remove(i)
+    if not found.features:
+        others = _left_out(sheet, columns, found.left_out)
+        remedy = (
+            f"To use one of {others}, pass keep=NAME" if others else "Add some beside the labels"
         )
-        if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
-            options["float_precision"] = "round_trip"  # Later versions always round correctly.
-        source = io.StringIO(self.text, newline=None)
-        list(islice(source, self.line))
-        try:
-            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-                frame = pd.read_csv(
-                    source, sep=self.delimiter, names=range(self.width), index_col=False,
-                    skipinitialspace=True, skip_blank_lines=False, low_memory=False,
-                    keep_default_na=False, na_values=[""], **options,
-                )  # fmt: skip
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            if "EOF inside string" in str(error):
-                raise not_valid(self.path, "at its end") from None
-            raise BadSetting(f"{self.path}: {too_many}") from None
-        frame.index += self.line + 1
-        stray = frame.iloc[:, len(self.headings) :].notna().any(axis=1)
-        if stray.any():
-            raise BadSetting(f"{self.path}, line {stray.idxmax()}: {too_many}")
-        return frame.dropna(how="all")
-
-    def refuse(self, cells: Any, wrong: Any, problem: str) -> None:
-        """Name the first of the cells that is wrong, if any is."""
-        if wrong.any():
-            line = wrong.idxmax()
-            place = f"{self.path}, line {line}, column {self.headings[cells.name]!r}"
-            raise BadSetting(f"{place}: {problem.format(cells[line])}.")
-
-    def words(self, cells: Any, remedy: str = "") -> Any:
-        cells = cells.fillna("").astype(str).str.strip()
-        problem = f"a value is missing. Fill it in, or remove the row{remedy}"
-        self.refuse(cells, cells.str.lower().isin(_MISSING), problem)
-        return cells
-
-    def numbers(self, cells: Any) -> Any:
-        """The numbers of a column of text, with either decimal mark."""
-        import pandas as pd
-
-        cells = self.words(cells, " or the column")
-        plain = cells.str.replace("−", "-").str.replace(",", ".")
-        problem = "{!r} is no plain number. Write the column as numbers, or remove it"
-        self.refuse(cells, ~np.isfinite(pd.to_numeric(plain, errors="coerce")), problem)
-        return plain.astype(float)
-
-    def check_marks(self, cells: Any) -> None:
-        """Refuse a file with both marks, or whose mark could be a separator for thousands."""
-        marked: dict[str, Any] = {}
-        is_mixed = False
-        for _, column in cells.items():
-            for mark in ",.":
-                has_mark = column.str.contains(mark, regex=False)
-                is_mixed |= has_mark.any() and not has_mark.all()
-                if has_mark.any():
-                    marked.setdefault(mark, []).append(column[has_mark].str.strip())
-        first = {mark: f"{c[0].iloc[0]} on line {c[0].index[0]}" for mark, c in marked.items()}
-        is_clear = any(not c.str.fullmatch(_THOUSANDS).all() for by in marked.values() for c in by)
-        doubt = None
-        if len(first) == 2:
-            doubt = f"{first[',']}, beside {first['.']},"
-        elif not is_clear:
-            doubt = first.get(",") or (first.get(".") if is_mixed else None)
-        if doubt:
-            raise BadSetting(
-                f"{self.path}: {doubt} is ambiguous. Save the file with decimal points, the same "
-                "number of decimals throughout a column, and no separators for thousands."
-            )
-
-
-def _could_be_thousands(values: np.ndarray) -> bool:
-    """Whether some numbers have decimals, and all of those could be written like 1.200."""
-    decimals = np.abs(values[values != values.round()])
-    in_range = (decimals >= 1) & (decimals < 1000)
-    return bool(len(decimals) and (in_range & (decimals == decimals.round(3))).all())
-
-
-def _features(table: _Table, frame: Any, columns: list[int]) -> np.ndarray:
-    """pandas's own numbers where they leave no doubt, and else a slower look at the text."""
-    if all(frame[i].dtype.kind in "if" for i in columns):
-        values = frame[columns].to_numpy(float)
-        is_whole = all(frame[i].dtype.kind == "i" for i in columns)
-        has_decimals = (values != values.round()).any()
-        is_sound = np.isfinite(values).all() and (is_whole or has_decimals)
-        if is_sound and not _could_be_thousands(values):
-            return np.ascontiguousarray(values)
-    cells = table.read(dtype=str)[columns]
-    values = np.column_stack([table.numbers(cells[i]) for i in columns])
-    table.check_marks(cells)
-    return values
-
-
-def read_columns(path: Path, *, label: str | None = None, client: str | None = None) -> Raw:
-    """The rows below the headings. A column of row numbers is no feature."""
-    table = _Table(path, label)
-    owner = _column(path, table.headings, (heading_key(client),) if client else _CLIENTS, "client")
-    if client and owner is None:
-        raise _no_column(path, client)
-    split = _column(path, table.headings, ("split",), "split")
-    worded = [i for i in (table.label, owner, split) if i is not None]
-    features = []
-    for i, heading in enumerate(table.headings):
-        if i not in worded and heading.lower() not in _ROW_NUMBERS:
-            features.append(i)
-
-    has_commas = table.delimiter != "," and re.search(r"\d,\d", table.text[:_SAMPLE])
-    frame = table.read(dtype=dict.fromkeys(worded, str), decimal="," if has_commas else ".")
-    if frame.empty or not features:
-        raise BadSetting(f"{path} has no features. Give rows with numbers beside their labels.")
-    words = {i: table.words(frame[i]) for i in worded}
-    held = None
-    if split is not None:
-        parts = words[split].str.lower()
-        problem = "{!r} is neither train nor test. Write one of those"
-        table.refuse(words[split], ~parts.isin(TRAINING + TEST), problem)
-        held = parts.isin(TEST).to_numpy()
-    domains = None if owner is None else np.array(words[owner].tolist())
-    labels = np.array(words[table.label].tolist())
-    return Raw(path, _features(table, frame, features), labels, domains, held)
+        raise BadSetting(f"{path} has no features. {remedy}.")
+    raw = encoded(path, [(sheet.headings[i], columns[i]) for i in found.features], targets)
+    first, *others_told = _told(sheet, columns, found)
+    raw.told = [first, *raw.told, *others_told]
+    return raw

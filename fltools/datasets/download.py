@@ -1,14 +1,18 @@
 """Open a torchvision data set, and download it if it is missing or damaged."""
 
+import gzip
 import shutil
 import socket
 import tempfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from fltools.checks import Refusal
+from fltools.store.files import write_atomically
 
 TIMEOUT_SECONDS = 5
 OFFLINE_ADVICE = (
@@ -16,7 +20,7 @@ OFFLINE_ADVICE = (
 )
 _IDX = (
     "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and "
-    "t10k-labels-idx1-ubyte (the four .gz files, unpacked)"
+    "t10k-labels-idx1-ubyte, as they are or as .gz files,"
 )
 _CIFAR = "-python.tar.gz at https://www.cs.toronto.edu/~kriz/cifar.html"
 LAYOUTS = {
@@ -48,6 +52,14 @@ def _try_open(name: str, folder: Path) -> tuple[Any, Any] | None:
         return None  # torchvision reports absent and cut-off files in all these ways.
 
 
+def _unpacked(name: str, folder: Path) -> tuple[Any, Any] | None:
+    """From .gz files that were placed by hand. gzip's own checksum shows if one is damaged."""
+    for archive in (folder / LAYOUTS[name][0]).glob("*-ubyte.gz"):
+        with suppress(OSError, EOFError, zlib.error):
+            write_atomically(archive.with_suffix(""), gzip.decompress(archive.read_bytes()))
+    return _try_open(name, folder)
+
+
 def _download(name: str, folder: Path) -> tuple[Any, Any]:
     """Download beside ``folder``'s files, and move in only what torchvision has verified."""
     inner = LAYOUTS[name][0]
@@ -73,7 +85,7 @@ def open_or_download(name: str, folder: Path) -> tuple[Any, Any]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / f".{name}.lock"):
-            return _try_open(name, folder) or _download(name, folder)
+            return _try_open(name, folder) or _unpacked(name, folder) or _download(name, folder)
     except Exception as error:
         inner, files = LAYOUTS[name]
         raise MissingData(

@@ -1,25 +1,27 @@
 """Load a data set by its name, from the reader's files, or from memory."""
 
 import os
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fltools.checks import BadSetting, choice
-from fltools.datasets.arrays import read_memory, read_npz
-from fltools.datasets.columns import read_columns
-from fltools.datasets.images import image_files, read_images
+from fltools.datasets.assembly import assemble
+from fltools.datasets.folders import image_files
+from fltools.datasets.images import read_images
+from fltools.datasets.memory import read_memory
 from fltools.datasets.named import DATASETS, Source
-from fltools.datasets.raw import Raw, assemble
+from fltools.datasets.npz import read_npz
+from fltools.datasets.options import TABLES, Options
+from fltools.datasets.raw import Raw
 from fltools.samples import Data, editable
 from fltools.seeding import fixed_arithmetic
 from fltools.store import reads, settings
 from fltools.store.keys import Own
 
-_TABLES = (".csv", ".tsv", ".txt")
 at_hand: dict[str, Data] = {}  # The reader's last data set, by its content.
 
 
@@ -28,6 +30,8 @@ class OwnData(Own):
     """The path of a reader's data set, with what a run needs to know of it."""
 
     source: Source = field(compare=False, repr=False)
+    options: Options = field(compare=False, repr=False)
+    report: str = field(compare=False, repr=False)
 
     def __fspath__(self) -> str:
         return self.name
@@ -46,46 +50,70 @@ def _name_or_path(given: object) -> str | Path:
         raise BadSetting(f"{error} Or give the path of your own data.") from None
 
 
-def _read(path: Path, **columns: str | None) -> Raw:
+def _read(path: Path, options: Options, *, classes: bool = True) -> Raw:
     if not os.path.exists(path):
         raise BadSetting(f"There is no {path}. Check the path, or give a data set's name.")
+    options.check(path)
     if path.is_dir():
-        return read_images(path)
-    if path.suffix.lower() not in (".npz", *_TABLES):
+        return read_images(path, **options.given(), classes=classes)
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, classes=classes)
+    if path.suffix.lower() not in TABLES:
         raise BadSetting(
             f"Cannot read {path}. Give a folder of images, a CSV file or an .npz file. Unpack an "
             "archive first. Pickles are never opened."
         )
-    return read_npz(path) if path.suffix.lower() == ".npz" else read_columns(path, **columns)
+    from fltools.datasets.columns import read_columns  # pandas is slow to import.
+
+    return read_columns(path, **options.given(), classes=classes)
 
 
-def _named(name: str, folder: Path) -> Data:
+def _named(name: str, folder: Path, standardise: bool = True) -> Data:
     read = DATASETS[name].read
     assert read is not None
-    return read(folder)
+    return read(folder, standardise)
+
+
+def _tell(report: str) -> None:
+    """To a notebook's output, or to a terminal without getting into what a program prints."""
+    print(report, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, flush=True)
 
 
 @lru_cache(maxsize=8)
-def _own(path: Path, state_of_its_files: int) -> OwnData:
-    raw = _read(path)
-    data = assemble(raw)
+def _own(path: Path, options: Options, state_of_its_files: int) -> OwnData:
+    data, content = assemble(_read(path, options))
     source = Source(path.name, data.train.shape, len(data.train), len(data.classes))
-    own = OwnData(str(path), raw.content(), source)
     at_hand.clear()
-    at_hand[own.content] = data
-    return own
+    at_hand[content] = data
+    return OwnData(str(path), content, source, options, data.report)
 
 
-def dataset_of(given: object) -> str | OwnData:
-    """A data set's name or, for a path, the reader's data as its files are now."""
-    found = given if isinstance(given, OwnData) else _name_or_path(given)
+def dataset_of(
+    given: object, options: Options | None = None, *, tell: Callable[[str], None] = _tell
+) -> str | OwnData:
+    """A data set's name or, for a path, the reader's data as its files are now.
+
+    Args:
+        tell: Gets the report, if the files had to be read.
+    """
+    options = options or Options()
+    if isinstance(given, OwnData):
+        options = replace(given.options, **options.given())
+        if options == given.options:
+            return given
+    found = _name_or_path(given)
     if not isinstance(found, Path):
+        options.check(found)
         return found
     states = []
     for file in image_files(found) if found.is_dir() else [found]:
         reads.note("file", str(file))
         states.append((file, reads.state_of(f"file:{file}")))
-    return _own(found, hash(tuple(states)))
+    readings = _own.cache_info().misses
+    own = _own(found, options, hash(tuple(states)))
+    if _own.cache_info().misses > readings:
+        tell(own.report)
+    return own
 
 
 def source_of(name: str | OwnData) -> Source:
@@ -103,11 +131,11 @@ def shared(name: str | OwnData) -> Data:
         with fixed_arithmetic():
             return _last_named(name, settings.current().data)
     if name.content not in at_hand:
-        raw = _read(Path(name))
-        if raw.content() != name.content:
+        data, content = assemble(_read(Path(name), name.options))
+        if content != name.content:
             raise BadSetting(f"{name} has changed since the run was made. Start again.")
         at_hand.clear()
-        at_hand[name.content] = assemble(raw)
+        at_hand[content] = data
     return at_hand[name.content]
 
 
@@ -116,40 +144,54 @@ def load(
     *,
     folder: str | Path | None = None,
     test: Any = None,
+    standardise: bool | None = None,
+    classes: bool = True,
     label: str | None = None,
     client: str | None = None,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    image_size: int | None = None,
 ) -> Data:
-    """Load a data set into memory, with each channel or feature standardised.
+    """Load a data set into memory. For your own files, print what was read.
 
     Args:
         name: ``digits``, ``mnist``, ``fashion-mnist``, ``cifar10``, ``cifar100`` or ``pacs``. Or
             the path of a folder of images, a CSV file or an ``.npz`` file. Or a map-style
-            ``Dataset``, or a tuple of inputs, labels and perhaps clients; the inputs of these two
-            are standardised only if they are bytes.
+            ``Dataset``, or a tuple of inputs, labels and perhaps clients.
         folder: Where a named data set is kept, by default ``FLTOOLS_DATA``. One that is missing is
             downloaded, except PACS. The digits come with scikit-learn.
         test: The test set of a ``Dataset`` or a tuple. Without one, a fifth is held out.
+        standardise: Whether to scale each channel or feature by the training samples. By default
+            that is done, except to tokens, and to a ``Dataset`` or a tuple that holds no bytes.
+            Without it, images run from 0 to 1, and other integers stay integers.
+        classes: Whether the labels are classes. If not, they stay the numbers that they are.
         label: The heading of a CSV file's labels, if it is not a usual one. Likewise ``client``.
+        keep: Columns that are features, though they look like ids, counters or dates.
+        drop: Columns that are no features.
+        image_size: The side in pixels to which a folder's images are scaled.
 
     >>> load("digits").train
     Samples(1442 of shape (1, 8, 8))
     """
+    options = Options(label, client, keep, drop, image_size)
     if isinstance(name, OwnData):
-        return editable(shared(name))
+        if standardise is None and classes:
+            return editable(shared(dataset_of(name, options)))
+        options = replace(name.options, **options.given())
     found = _name_or_path(name) if isinstance(name, str | os.PathLike) else None
-    if (label or client) and not str(found).lower().endswith(_TABLES):
-        raise BadSetting("label and client name a CSV file's columns. Leave them out here.")
-    if found is None:
-        raw = read_memory(name, test)
-        return assemble(raw, standardise=raw.inputs.dtype == np.uint8)
-    if test is not None:
+    if found is not None and test is not None:
         raise BadSetting("test goes with a Dataset or a tuple. Files hold their own test set.")
     if isinstance(found, Path):
-        return assemble(_read(found, label=label, client=client))
+        data = assemble(_read(found, options, classes=classes), standardise=standardise).data
+        _tell(data.report)
+        return data
+    options.check(found)
+    if found is None:
+        return assemble(read_memory(name, test, classes=classes), standardise=standardise).data
     if folder:
-        return _named(found, Path(folder).expanduser())
+        return _named(found, Path(folder).expanduser(), standardise is not False)
     with reads.unwatched():  # In its usual folder, a named data set counts by its name.
-        return _named(found, settings.current().data)
+        return _named(found, settings.current().data, standardise is not False)
 
 
 def is_present(name: str | OwnData) -> bool:

@@ -1,6 +1,7 @@
 """The data sets that load by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,62 +17,60 @@ from fltools.samples import Data, Samples
 DIGITS = tuple("0123456789")
 
 
-def _standardised(train: Tensor, test: Tensor) -> tuple[Tensor, Tensor]:
-    """Byte images as floats, each channel scaled by the training set's mean and deviation."""
-    counts = torch.stack([plane.flatten().bincount(minlength=256) for plane in train.unbind(1)])
+def _moments(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and deviation, in byte images."""
+    counts = torch.stack([plane.flatten().bincount(minlength=256) for plane in images.unbind(1)])
     shares, levels = counts.double() / counts.sum(1, keepdim=True), torch.arange(256).double()
     mean = shares @ levels
     deviation = (shares @ levels**2 - mean**2).sqrt().clamp_min(1e-6)
+    return mean.float().view(-1, 1, 1), deviation.float().view(-1, 1, 1)
 
-    def scale(images: Tensor) -> Tensor:
+
+def _scaled(
+    parts: Sequence[Sequence[Tensor]], classes: Sequence[str], standardise: bool, white: int = 255
+) -> Data:
+    """From the byte images, labels and perhaps domains of the training and of the test set."""
+    mean, std = _moments(parts[0][0]) if standardise else (torch.tensor(0.0), torch.tensor(white))
+    sets = []
+    for images, labels, *domains in parts:
         floats = images.to(torch.float32, memory_format=torch.contiguous_format)
-        return floats.sub_(mean.float().view(-1, 1, 1)).div_(deviation.float().view(-1, 1, 1))
+        sets.append(Samples(floats.sub_(mean).div_(std), labels, domains=next(iter(domains), None)))
+    return Data(sets[0], sets[1], tuple(classes), mean=mean / white, std=std / white)
 
-    return scale(train), scale(test)
 
-
-def _hold_out(
-    images: Tensor, labels: Tensor, domains: Tensor | None = None
-) -> tuple[Samples, Samples]:
-    """Every fifth image of each class and domain becomes a test image."""
-    cells = labels if domains is None else labels + domains * (labels.max() + 1)
-    held = torch.zeros(len(labels), dtype=torch.bool)
+def _hold_out(cells: Tensor, *columns: Tensor) -> list[list[Tensor]]:
+    """Every fifth image of each cell becomes a test image."""
+    held = torch.zeros(len(cells), dtype=torch.bool)
     for cell in cells.unique():
         held[(cells == cell).nonzero()[4::5]] = True
-    train, test = (
-        Samples(inputs, labels[rows], domains=None if domains is None else domains[rows])
-        for inputs, rows in zip(
-            _standardised(images[~held], images[held]), [~held, held], strict=True
-        )
-    )
-    return train, test
+    return [[column[rows] for column in columns] for rows in (~held, held)]
 
 
-def _digits(_: Path) -> Data:
+def _digits(_: Path, standardise: bool) -> Data:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
     images = torch.from_numpy(digits.images.astype(np.uint8)).unsqueeze(1)
-    return Data(*_hold_out(images, torch.from_numpy(digits.target).long()), DIGITS)
+    labels = torch.from_numpy(digits.target).long()
+    return _scaled(_hold_out(labels, images, labels), DIGITS, standardise, white=16)
 
 
-def _mnist(name: str, folder: Path) -> Data:
-    train, test = open_or_download(name, folder)
-    inputs = _standardised(train.data.unsqueeze(1), test.data.unsqueeze(1))
-    classes = DIGITS if name == "MNIST" else tuple(train.classes)
-    return Data(Samples(inputs[0], train.targets), Samples(inputs[1], test.targets), classes)
+def _mnist(name: str, folder: Path, standardise: bool) -> Data:
+    sets = open_or_download(name, folder)
+    parts = [(part.data.unsqueeze(1), part.targets) for part in sets]
+    return _scaled(parts, DIGITS if name == "MNIST" else sets[0].classes, standardise)
 
 
-def _cifar(name: str, folder: Path) -> Data:
-    parts = open_or_download(name, folder)
-    inputs = _standardised(*(torch.from_numpy(part.data).permute(0, 3, 1, 2) for part in parts))
-    train, test = (Samples(x, torch.tensor(p.targets)) for x, p in zip(inputs, parts, strict=True))
-    return Data(train, test, tuple(parts[0].classes))
+def _cifar(name: str, folder: Path, standardise: bool) -> Data:
+    sets = open_or_download(name, folder)
+    parts = [(torch.from_numpy(s.data).permute(0, 3, 1, 2), torch.tensor(s.targets)) for s in sets]
+    return _scaled(parts, sets[0].classes, standardise)
 
 
-def _pacs(folder: Path) -> Data:
+def _pacs(folder: Path, standardise: bool) -> Data:
     images, labels, domains, classes, domain_names = read_pacs(folder / "PACS")
-    return Data(*_hold_out(images, labels, domains), classes, domain_names)
+    parts = _hold_out(labels + domains * len(classes), images, labels, domains)
+    return replace(_scaled(parts, classes, standardise), domains=domain_names)
 
 
 class Source(NamedTuple):
@@ -81,7 +80,7 @@ class Source(NamedTuple):
     shape: tuple[int, ...]
     training_samples: int
     classes: int
-    read: Callable[[Path], Data] | None = None
+    read: Callable[[Path, bool], Data] | None = None
     subfolder: str | None = None
 
 

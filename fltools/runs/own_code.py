@@ -14,7 +14,7 @@ from fltools.models import MODELS
 from fltools.store import reads
 from fltools.store.frozen import Frozen, imported, with_its_source
 from fltools.store.keys import Own, canonical, counted
-from fltools.working import dry_run
+from fltools.working import as_taken, dry_run
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class OwnModel(Own):
         make = self.code.value()
         try:
             model: nn.Module = make(*arguments, **options)
-            found = tuple(dry_run(model, torch.zeros(2, *shape)).shape)
+            found = tuple(dry_run(model, as_taken(model, torch.zeros(2, *shape))).shape)
         except Exception as error:
             raise BadSetting(
                 f"{self} fails ({type(error).__name__}: {error}). {usage} for inputs of {shape}."

@@ -1,5 +1,6 @@
 """A run's settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,9 @@ from fltools import partitions
 from fltools.algorithms import ALGORITHMS
 from fltools.checks import BadSetting, choice, device_name, positive, settle, whole
 from fltools.clients import natural
-from fltools.datasets.loading import dataset_of, shared, source_of
+from fltools.datasets.loading import OwnData, dataset_of, shared, source_of
+from fltools.datasets.options import OPTIONS, Options
+from fltools.datasets.subsets import spacing_serves
 from fltools.federated.algorithm import Algorithm, check_algorithm
 from fltools.models import models_with
 from fltools.models.deep import NORMS, check_pretrainable
@@ -19,6 +22,7 @@ from fltools.store.keys import digest
 
 DIRICHLET = tuple(f"dirichlet-{scheme}" for scheme in partitions.SCHEMES)
 PARTITIONS = ("iid", *DIRICHLET, "shards", "fallah", "fallah-altered", "domain", "natural")
+WITH_ALPHA, WITH_CLIENT_SIZE = (*DIRICHLET, "domain"), DIRICHLET[1:]
 CHOICES = {"partition": PARTITIONS, "scaling": SCALINGS, "norm": NORMS}
 MODEL_OPTIONS = ("width", "scaling", "norm", "pretrained")
 
@@ -33,7 +37,9 @@ class Run:
         algorithm: A built-in algorithm, or your own.
         rounds: How many rounds to train.
         dataset: A name that ``load`` knows, or the path of your data.
-        subset: How many of its training samples to use, if not all. They are evenly spaced.
+        label: With ``client``, ``keep``, ``drop`` and ``image_size``, how ``load`` reads your data.
+        subset: How many of its training samples to use, if not all. They are evenly spaced, and
+            in your own data class by class if some would otherwise be missed.
         model: ``two-layer``, ``lenet5``, ``shallow-cnn``, ``vgg11`` or ``resnet18``. Or your
             function of (shape, classes), as itself or as ``"module:function"``.
         width: The two-layer net's hidden neurons, if not 200, or the first layer's channels in
@@ -59,6 +65,11 @@ class Run:
     algorithm: Any
     rounds: int
     dataset: Any = "digits"
+    label: str | None = None
+    client: str | None = None
+    keep: str | Sequence[str] | None = None
+    drop: str | Sequence[str] | None = None
+    image_size: int | None = None
     subset: int | None = None
     model: Any = "two-layer"
     width: int | None = None
@@ -79,6 +90,7 @@ class Run:
     device: str = "cpu"
     # This is a field so that `dataclasses.replace` hands the frozen algorithm on.
     own_algorithm: OwnAlgorithm | None = field(default=None, repr=False)
+    subset_by_class: bool = field(default=False, repr=False)  # It follows from the data.
 
     def __post_init__(self) -> None:
         check_algorithm(self.algorithm)
@@ -87,12 +99,17 @@ class Run:
         elif self.own_algorithm is None or self.own_algorithm.given is not self.algorithm:
             own = OwnAlgorithm.of(self.algorithm)
             settle(self, algorithm=own.given, own_algorithm=own)
-        settle(self, dataset=dataset_of(self.dataset), model=model_of(self.model))
+        options = Options(*(getattr(self, name) for name in OPTIONS))
+        settle(self, dataset=dataset_of(self.dataset, options), model=model_of(self.model))
         settle(self, device=device_name(self.device))
-        for name, options in CHOICES.items():
-            settle(self, **{name: choice(name, getattr(self, name), options)})
+        for name, names in CHOICES.items():
+            settle(self, **{name: choice(name, getattr(self, name), names)})
         self._check_numbers()
         self._check_options()
+        by_class = False
+        if self.subset and isinstance(self.dataset, OwnData):
+            by_class = not spacing_serves(shared(self.dataset).train, self.subset)
+        settle(self, subset_by_class=by_class)
 
     def _check_numbers(self) -> None:
         def count(name: str, *, least: int = 1, most: float = float("inf")) -> None:
@@ -122,8 +139,8 @@ class Run:
                 advice = f"Leave it out, or use {' or '.join(users)}."
                 raise BadSetting(f"{owner} has no {name}. {advice}")
 
-        refuse_if_set("alpha", self.partition, (*DIRICHLET, "domain"))
-        refuse_if_set("client_size", self.partition, DIRICHLET[1:])
+        refuse_if_set("alpha", self.partition, WITH_ALPHA)
+        refuse_if_set("client_size", self.partition, WITH_CLIENT_SIZE)
         for name in MODEL_OPTIONS:
             if not takes(self.model, name):
                 refuse_if_set(name, self.model, models_with(name))
@@ -133,7 +150,8 @@ class Run:
     def identity(self) -> dict[str, Any]:
         """The settings that the run counts by."""
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        del settings["device"], settings["own_algorithm"]
+        for name in ["device", "own_algorithm", *OPTIONS]:  # The data counts by its content.
+            del settings[name]
         if self.own_algorithm:
             settings["algorithm"] = self.own_algorithm.settings
         return settings

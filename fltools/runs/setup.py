@@ -9,11 +9,12 @@ from fltools import partitions
 from fltools.checks import check_device
 from fltools.clients import holding_out, natural, split
 from fltools.datasets.loading import shared
+from fltools.datasets.subsets import by_class
 from fltools.models import MODELS
 from fltools.models.augment import augmented
 from fltools.runs.own_code import OwnModel, takes
 from fltools.runs.run import MODEL_OPTIONS, Run
-from fltools.samples import Client, Data, editable
+from fltools.samples import Client, Data, Samples, editable
 from fltools.seeding import draw_seed, seeded, stream
 
 
@@ -72,7 +73,8 @@ def prepare(run: Run) -> Setup:
     check_device(run.device)
     data = editable(shared(run.dataset))
     if run.subset:
-        data = replace(data, train=data.train.at_most(run.subset))
+        choose = by_class if run.subset_by_class else Samples.at_most
+        data = replace(data, train=choose(data.train, run.subset))
     if run.partition == "natural":
         clients = natural(data)
     else:

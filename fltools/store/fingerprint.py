@@ -26,6 +26,7 @@ import torch
 
 from fltools.checks import BadSetting
 from fltools.copies import is_library, place_in_library
+from fltools.samples import Data
 from fltools.store import reach, syntax
 from fltools.store.files import checksum
 from fltools.store.keys import (
@@ -199,6 +200,13 @@ class _Walk:
             return digest(in_format_1(canonical(value)))
         if getattr(value, "__dict__", None) and not hasattr(value, "__next__"):
             attributes = counted(value) if is_ours(value) else vars(value)
+            if isinstance(value, Data):  # Format 1 knew only its samples and their names.
+                later = {
+                    f.name: attributes.pop(f.name)
+                    for f in dataclasses.fields(value)
+                    if not f.compare
+                }
+                self.details.append(self.named(later))
             return [type(value).__name__, self.named(attributes)]
         if dataclasses.is_dataclass(value):
             return self.named(counted(value))
