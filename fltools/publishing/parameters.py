@@ -1,21 +1,22 @@
 """A chapter's parameters: a scale's values, overridden by those given, and all checked."""
 
-import ast
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from fltools.checks import BadSetting, check_device, suggestion, whole
+from fltools.checks import whole
 from fltools.claims.judging import FAILS, Claim, Values, judge
 from fltools.claims.readings import Reading
-from fltools.datasets.loading import OwnData, source_of
+from fltools.clients import natural
+from fltools.datasets.loading import OwnData, shared, source_of
 from fltools.federated.algorithm import Algorithm
+from fltools.publishing.given import read_given
 from fltools.publishing.plan import change_of
-from fltools.publishing.values import one_of, reader, setting_of
+from fltools.publishing.values import setting_of
 from fltools.runs.planning import forecast
 from fltools.runs.progress import announce
-from fltools.runs.run import Run
+from fltools.runs.run import WITH_ALPHA, WITH_CLIENT_SIZE, Run
 from fltools.runs.sweep import Label, sweep
 from fltools.store import settings
 from fltools.store.library import current_code
@@ -65,6 +66,8 @@ class Parameters(SimpleNamespace):
         """A ``Run`` that takes from the parameters every setting that is not given here."""
         own = {name: value for name, value in vars(self).items() if name in _RUN_FIELDS}
         own.update(given, algorithm=algorithm)
+        if isinstance(own.get("alpha"), _NoAlpha):
+            own["alpha"] = None
         return Run(**own)
 
     def sweep(self, function: Stored, calls: Mapping[Label, Any]) -> dict[Label, Result]:
@@ -101,18 +104,39 @@ class Parameters(SimpleNamespace):
         return judge("", "", paper="", values=barriers, above=bar).verdict in FAILS
 
 
-def _injected(namespace: Mapping[str, Any]) -> set[str]:
-    """The names that papermill set. It runs them as a cell of their own, under this comment."""
-    cells = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
-    try:
-        statements = ast.parse(cells[-1]).body if cells else []
-    except SyntaxError:
-        return set()
-    targets = (t for line in statements if isinstance(line, ast.Assign) for t in line.targets)
-    return {ast.unparse(target) for target in targets} - {
-        "PAPERMILL_INPUT_PATH",
-        "PAPERMILL_OUTPUT_PATH",
-    }
+class _NoAlpha(float):
+    """Stands for α where the partition has none. It equals no α, so no claim on one is run."""
+
+    def __format__(self, _: str) -> str:
+        return "none"
+
+
+def _fit_partition(values: dict[str, Any], given: Collection[str], *, has_clients: bool) -> None:
+    """Use the clients that the reader has named, and void what the partition has no use for."""
+    if "partition" not in values:
+        return
+    if has_clients and not {"partition", "clients", "alpha", "alphas"} & set(given):
+        values["partition"] = "natural"
+    partition, voided = values["partition"], dict[str, Any]()
+    if partition not in WITH_ALPHA:
+        voided |= {"alpha": _NoAlpha("inf"), "alphas": [_NoAlpha("inf")]}
+    if partition not in WITH_CLIENT_SIZE:
+        voided["client_size"] = None
+    if partition == "natural":
+        voided["clients"] = len(natural(shared(values.get("dataset", Run.dataset))))
+    values.update({name: voided[name] for name in voided.keys() & values.keys()})
+    if unused := sorted(voided.keys() & set(given)):
+        announce(f"The {partition} partition does not use {' or '.join(unused)}.")
+
+
+def _tell_what_was_read(values: Mapping[str, Any]) -> None:
+    for dataset in dict.fromkeys(v for v in values.values() if isinstance(v, OwnData)):
+        clients = ""
+        if shared(dataset).domains and "clients" in values:
+            is_natural = values.get("partition") in ("natural", "domain")
+            remedy = " To keep them, pass -p partition natural." * ("partition" in values)
+            clients = "" if is_natural else f"\n  This chapter cuts its own clients.{remedy}"
+        announce(dataset.report + clients)
 
 
 def _fit_clients(values: dict[str, Any]) -> None:
@@ -121,7 +145,8 @@ def _fit_clients(values: dict[str, Any]) -> None:
         return
     samples = source_of(values["dataset"]).training_samples
     whole(f"clients (for {samples:,} training samples)", values["clients"], most=samples)
-    if values.get("client_size", 0) is None:
+    has_sizes = values.get("partition", WITH_CLIENT_SIZE[0]) in WITH_CLIENT_SIZE
+    if values.get("client_size", 0) is None and has_sizes:
         values["client_size"] = max(1, samples // 2 // values["clients"])
 
 
@@ -142,22 +167,6 @@ def _fit_presets(
         is_subset = setting_of(name) == "subset" and values[name]
         if is_subset and values[name] >= source_of(values["dataset"]).training_samples:
             values[name] = None
-
-
-def _given(
-    namespace: Mapping[str, Any], known: Mapping[str, Any], choices: Mapping[str, Sequence[str]]
-) -> dict[str, Any]:
-    """The parameters that the reader set, each read and checked."""
-    for name in sorted(_injected(namespace) - known.keys()):
-        raise BadSetting(f"This chapter has no parameter {name!r}. {suggestion(name, known)}")
-    given = {}
-    for name, example in known.items():
-        if namespace.get(name) is not None:
-            read = one_of(choices[name]) if name in choices else reader(name, example)
-            given[name] = read(name, namespace[name])
-    if not (given.get("scheduler") or settings.current().scheduler):
-        check_device(given.get("device", "cpu"))
-    return given
 
 
 def _selects(name: str, example: object) -> bool:
@@ -194,7 +203,7 @@ def parameters(
         sides: The prefixes of side experiments' parameters, on which most claims do not depend.
     """
     known = {**COMMON, **published}
-    given = _given(namespace, known, choices or {})
+    given, options = read_given(namespace, known, choices or {}, least or {})
     scales = {"published": {}, "laptop": laptop, "smoke": smoke, "paper": paper or {}}
     preset = {**known, **scales[given.get("scale", "published")]}
     usual = {**published, **scales["paper"]}
@@ -209,10 +218,13 @@ def parameters(
         for value in values[name] if isinstance(values[name], list) else [values[name]]:
             if isinstance(value, int):
                 whole(name, value, least=fewest)
+    _fit_partition(values, given, has_clients=options.client is not None)
+    _tell_what_was_read(values)
     _fit_clients(values)
     _fit_clients(usual)
 
     changed = [n for n in usual if values[n] != usual[n] and not _selects(n, published[n])]
+    changed = [n for n in changed if not (n == "client_size" and values[n] is None)]
     main = [name for name in changed if not name.startswith(sides)]
     if values["scale"] == "published" and not values["recompute"]:
         _warn_of_other_code()

@@ -14,7 +14,7 @@ from fltools.models.deep import NORMS
 from fltools.models.small import SCALINGS
 from fltools.runs.cluster import address_of
 from fltools.runs.own_code import model_of
-from fltools.runs.run import DIRICHLET
+from fltools.runs.run import PARTITIONS
 
 Reader = Callable[[str, Any], Any]
 SCALES = ("published", "laptop", "smoke", "paper")
@@ -59,15 +59,35 @@ def flag(name: str, value: Any) -> bool:
     return str(value).strip().lower() in yes
 
 
-def several(read: Reader, *, empty: bool = False) -> Reader:
-    """A list without repeats, from one value or from several between commas or spaces."""
+def _signed(name: str, value: Any) -> float:
+    """A number of either sign."""
+    number = _number(name, value)
+    is_negative = isinstance(number, int | float) and number < 0
+    return -amount(name, -number) if is_negative else amount(name, number, zero=True)
+
+
+def _as_it_looks(name: str, value: Any) -> Any:
+    """With no published value to go by: a number, a switch, a list in brackets, or else text."""
+    if isinstance(value, list | tuple) or (isinstance(value, str) and value.startswith("[")):
+        return several(_as_it_looks, empty=True)(name, value)
+    if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        return flag(name, value)
+    return _number(name, value)
+
+
+def several(read: Reader, *, empty: bool = False, decimals: bool = False) -> Reader:
+    """A list without repeats, from one value or from several between commas or spaces.
+
+    Args:
+        decimals: Whether the values are decimal numbers, so that 1,5 may be one of them.
+    """
 
     def read_all(name: str, value: Any) -> list[Any]:
         items = value.tolist() if isinstance(value, np.ndarray) else value
         if isinstance(value, str):
             inner = value.strip().strip("[]()")
             doubtful = r"\d,\d" if inner == value.strip() else r"\b0,\d"
-            if read is amount and "." not in inner and re.search(doubtful, inner):
+            if decimals and "." not in inner and re.search(doubtful, inner):
                 raise _comma(name, value, listed=True)
             items = [item.strip("'\"") for item in re.split(r"[,;\s]+", inner) if item]
         items = items if isinstance(items, list | tuple | range) else [items]
@@ -108,11 +128,16 @@ _SETTINGS: dict[str, Reader] = {
     "jobs": partial(count, most=4096),
     "scheduler": lambda name, value: address_of(value),
     "seed": partial(count, least=0, most=2**53),
-    "dataset": lambda name, value: dataset_of(value),
+    "dataset": lambda name, value: dataset_of(value, tell=lambda report: None),
+    "alpha": amount,
+    "lr": amount,
+    "inner_lr": partial(amount, zero=True),
+    "delta": amount,
+    "perplexity": amount,
     "model": _model,
     "scaling": one_of(SCALINGS),
     "norm": one_of(NORMS),
-    "partition": one_of(DIRICHLET[1:]),
+    "partition": one_of(PARTITIONS),
     "variant": one_of(VARIANTS),
     "width": count,
     "subset": count,
@@ -126,17 +151,28 @@ _SETTINGS: dict[str, Reader] = {
 
 def setting_of(name: str) -> str | None:
     """The setting that a parameter is. A prefix is allowed, as in ``deep_dataset``."""
-    return next((known for known in _SETTINGS if f"_{name}".endswith(f"_{known}")), None)
+    fitting = [known for known in _SETTINGS if f"_{name}".endswith(f"_{known}")]
+    return max(fitting, key=len, default=None)
 
 
-def reader(name: str, example: Any) -> Reader:
-    """How to read a parameter: as the setting that it names, or else like its published value."""
+def reader(name: str, example: Any, *, least: int = 1) -> Reader:
+    """How to read a parameter: as the setting that it names, or else like its published value.
+
+    Args:
+        least: The smallest count, unless the published one is smaller.
+    """
     if isinstance(example, list | tuple):
-        item = reader(name.removesuffix("s"), min(example, default=None))
-        return several(item, empty=name.endswith("_seeds"))  # A side experiment can be left out.
+        known = [item for item in example if item is not None]
+        decimals = any(isinstance(item, float) for item in known)
+        lowest = float(min(known)) if decimals else min(known, default=None)
+        item = reader(name.removesuffix("s"), lowest, least=least)
+        may_be_empty = not example or name.endswith("_seeds")  # A side experiment can be left out.
+        return several(item, empty=may_be_empty, decimals=decimals or item is amount)
     if setting := setting_of(name):
         return _SETTINGS[setting]
     if type(example) is int:
-        return partial(count, least=0) if example == 0 else count
-    by_type: dict[type, Reader] = {bool: flag, float: amount}
-    return by_type.get(type(example), lambda name, value: str(value))
+        return partial(count, least=min(least, example) if example >= 0 else -(10**7))
+    if isinstance(example, float):
+        return _signed if example < 0 else partial(amount, zero=True)
+    by_type: dict[type, Reader] = {bool: flag, str: lambda name, value: str(value)}
+    return by_type.get(type(example), _as_it_looks)

@@ -129,3 +129,49 @@ def test_a_scales_width_and_subset_give_way_to_another_model_or_data_set():
 def test_settings_that_leave_nothing_to_measure_are_refused(given, message):
     with pytest.raises(ValueError, match=message):
         deep(**given)
+
+
+@pytest.mark.parametrize(
+    ("published", "given", "meant"),
+    [
+        ([0.5, 5.0], 0, [0.0]), ([0.5, 5.0], "0,0.5", [0.0, 0.5]), ([1, 0.5], "2.5", [2.5]),
+        (0.1, "0", 0.0), (-1.0, "-2", -2.0), (None, 0.5, 0.5), (None, "1e-3", 0.001),
+        (None, "cosine", "cosine"), (None, "[1, 2]", [1, 2]), (None, False, False),
+        ([], "10,20", [10, 20]), ([], 0.5, [0.5]), ([], "[]", []), ("v1", 2, "2"),
+    ],
+)  # fmt: skip
+def test_a_chapters_own_parameter_is_read_like_its_published_value(published, given, meant):
+    p = parameters({"pulls": given}, published={"pulls": published}, laptop={}, smoke={})
+    assert repr(p.pulls) == repr(meant)
+
+
+def test_a_name_typed_into_the_parameters_cell_is_refused_until_it_is_gone():
+    def after(*cells):
+        return parameters({"In": cells}, published=PUBLISHED, laptop={}, smoke={})
+
+    cell = "".join(f"{name} = None\n" for name in PUBLISHED)
+    with pytest.raises(ValueError, match=r"no parameter 'alpha'\. Did you mean 'alphas'"):
+        after(cell, "rounds = 3\nother = 1", cell + "alpha = 0.3")
+    assert after(cell + "alpha = 0.3", cell, "alpha = 2").alphas == [0.5]
+
+
+@pytest.mark.parametrize("partition", ["iid", "dirichlet-class", "shards"])
+def test_any_partition_is_taken_and_one_without_alpha_tests_no_claim_on_it(partition):
+    p = read(partition=partition)
+    (run,) = (p.run(FedAvg(steps=1), alpha=alpha) for alpha in p.alphas)
+    assert (run.partition, run.client_size) == (partition, None)
+    assert (run.alpha == 0.5) == (0.5 in p.alphas) == (partition == "dirichlet-class")
+    assert p.departure == f"changed settings: partition {partition}"
+
+
+def test_a_readers_data_is_read_by_their_options_and_reported(tmp_path, capsys):
+    rows = "".join(f"{i % 7},{i % 2},h{i % 3}\n" for i in range(90))
+    (tmp_path / "t.csv").write_text(f"f,grade,hospital\n{rows}")
+    given = {"dataset": str(tmp_path / "t.csv"), "label": "grade", "client": "hospital"}
+    p = read(**given)
+    assert (p.partition, p.clients, f"{p.alphas[0]:g}") == ("natural", 3, "none")
+    assert "Label: 'grade'. Client: 'hospital'." in capsys.readouterr().err
+    assert read(**given, alphas=0.3).partition == "dirichlet-client"
+    assert "cuts its own clients" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="label is for a CSV"):
+        read(label="grade")
