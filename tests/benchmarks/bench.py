@@ -17,6 +17,7 @@ import planes
 import psutil
 import torch
 from contenders import textbook, with_double_backward, with_fltools, with_pfl, with_plain_loop
+from loading import loading
 
 import fltools
 from fltools import FedAvg, PerFedAvg, Run
@@ -193,6 +194,7 @@ def scaling() -> None:
 SECTIONS = {
     "scaling": scaling,
     "memory": peaks,
+    "loading": loading,
     "agreement": agreement,
     "lenet5": lambda: one_core(LENET, 2.5, 1.7, pairs=15),
     "two-layer": lambda: one_core(TWO_LAYER, 1.5, None, pairs=15),
