@@ -1,4 +1,5 @@
 import re
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -21,6 +22,39 @@ def test_the_conda_environment_agrees_with_pyproject():
     named = {re.sub(r"^[\w-]+", lambda m: CONDA_NAMES.get(m[0], m[0]), line) for line in conda}
     set_up = {f"python{project['requires-python']}", "pip", "--editable ."}
     assert named | set(through_pip["pip"]) == wanted | set_up
+
+
+def test_pip_is_upgraded_wherever_it_has_to_read_pytorchs_index():
+    for name in ["README.md", ".github/workflows/book.yml"]:
+        text = (ROOT / name).read_text("utf-8")
+        making = re.findall(r"-m venv (.*)\n.*download\.pytorch\.org", text)
+        assert len(making) == text.count("download.pytorch.org") == 1
+        assert making[0].startswith("--upgrade-deps")
+
+
+def test_the_workflow_caches_its_packages_and_uses_no_action_on_node_20():
+    first_on_node_24 = {
+        "checkout": 5,
+        "setup-python": 6,
+        "upload-pages-artifact": 5,
+        "deploy-pages": 5,
+    }
+    text = (ROOT / ".github" / "workflows" / "book.yml").read_text("utf-8")
+    used = dict(re.findall(r"uses: actions/(.+)@v(\d+)", text))
+    assert len(used) == text.count("uses:")
+    assert all(int(version) >= first_on_node_24[name] for name, version in used.items())
+    assert "cache: pip" in text
+
+
+def test_a_checkout_on_windows_has_the_same_bytes(tmp_path):
+    (tmp_path / ".gitattributes").write_bytes((ROOT / ".gitattributes").read_bytes())
+    contents = {"run": b"#!/bin/sh\ntrue\n", "weights.safetensors": b"\r\n\n"}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    for words in ["init", "add .", "checkout-index --all --prefix=copy/"]:
+        git = ["git", "-c", "core.autocrlf=true", *words.split()]
+        subprocess.run(git, cwd=tmp_path, check=True, capture_output=True)
+    assert {name: (tmp_path / "copy" / name).read_bytes() for name in contents} == contents
 
 
 def test_published_results_stay_under_30_megabytes():
