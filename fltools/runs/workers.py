@@ -18,6 +18,7 @@ import torch
 from fltools.checks import Refusal
 from fltools.copies import is_library
 from fltools.runs.ledger import Ledger
+from fltools.runs.memory import available_bytes
 from fltools.runs.tasks import Job, Outcome, Task
 from fltools.store import settings
 
@@ -31,7 +32,7 @@ _idle: dict[int, list[loky.ProcessPoolExecutor]] = {}  # By owner, which a fork 
 def default_jobs(devices: set[str]) -> int:
     """One process a core, as far as the free memory allows, on the GPU too if there is one."""
     limits = [loky.cpu_count(only_physical_cores=True)]
-    limits.append(psutil.virtual_memory().available // _BYTES_A_PROCESS)
+    limits.append(available_bytes() // _BYTES_A_PROCESS)
     for device in devices - {"cpu"}:
         free = torch.cuda.mem_get_info(device)[0] if device.startswith("cuda") else 0
         limits.append(free // _BYTES_ON_A_GPU)
