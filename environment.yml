@@ -6,7 +6,7 @@ dependencies:
   - python>=3.11
   - charset-normalizer>=3.3
   - cloudpickle>=3
-  - filelock>=3.13
+  - filelock>=3.30
   - loky>=3.4
   - numba>=0.60
   - numpy>=1.26
@@ -41,6 +41,7 @@ dependencies:
   - pip:
       - import-linter>=2.18
       - playwright>=1.45
+      - scrapbook>=0.5
       - sphinx-exercise>=1.0
       - sphinx-mathjax-offline>=0.0.2
       - --editable .

@@ -1,7 +1,8 @@
 """Put a chapter's results in ``book/results``."""
 
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,6 +17,7 @@ from fltools.store import settings
 from fltools.store.files import Record, checksum, read_result, write_result, write_tensors
 from fltools.store.keys import digest
 from fltools.store.library import current_code, vouched_file
+from fltools.store.locks import holding
 from fltools.store.provenance import environment
 from fltools.store.settings import Mode, book_folder, published_folder
 
@@ -146,6 +148,21 @@ def _own_cache() -> Path:
     return settings.current().cache / "recomputed" / name
 
 
+@contextmanager
+def _alone_in_the_book() -> Iterator[None]:
+    """Without a lock, one command would delete the files that another has yet to list."""
+    lock = book_folder().parent / ".publish.lock"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(holding(FileLock(lock)))
+        except OSError as error:
+            raise Refusal(
+                f"Cannot lock {lock} ({error.strerror}). Publish from a clone on a local disk. "
+                "What was computed is in FLTOOLS_CACHE."
+            ) from None
+        yield
+
+
 def publish(
     chapter: Path,
     *,
@@ -178,7 +195,7 @@ def publish(
             _check_refresh(chapter, smoke)
         while True:
             uses = execute(chapter, Path(scratch) / chapter.name, parameters=given, mode=mode)
-            with FileLock(book_folder().parent / ".publish.lock"):
+            with _alone_in_the_book():
                 if not all(use.path.exists() for use in uses if _is_published(use)):
                     continue  # Another `publish` has replaced a result that this one read.
                 _shelve(chapter, uses, smoke, replace=recompute)

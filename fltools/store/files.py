@@ -34,15 +34,21 @@ class TooNew(Refusal):
     """A file in a format from a later release. It is never overwritten."""
 
 
+def _write(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Leave either the old file or the whole new one, whenever the process is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
-        with scratch.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        _write(scratch, content)
+        if not scratch.exists():  # On a disk without locks, another process took it for a scrap.
+            _write(scratch, content)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
