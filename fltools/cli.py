@@ -1,15 +1,17 @@
 """The ``fltools`` command."""
 
 import argparse
+import io
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from fltools.checks import BadSetting, Refusal, check_device, device_name, suggestion, whole
 from fltools.publishing import catalogue
-from fltools.publishing.chapters import chapters, execute
+from fltools.publishing.chapters import chapters, execute, is_notebook
 from fltools.publishing.publish import publish
 from fltools.publishing.shelf import index_file
 from fltools.publishing.verify import REPLAY_TOLERANCE, TOLERANCE, verify
@@ -33,14 +35,28 @@ def _folder(path: Path) -> Path:
     return path.absolute()
 
 
+def _check_not_hidden(value: str, chapter: Path) -> None:
+    """Refuse a ``module:function`` of the user's that a module beside the chapter would hide."""
+    module = value.partition(":")[0].partition(".")[0]
+    folders = {Path().resolve(), chapter.parent.resolve()}
+    if ":" in value and module.isidentifier():
+        specs = [PathFinder.find_spec(module, [str(folder)]) for folder in folders]
+        files = [spec.origin for spec in specs if spec and spec.origin]
+        if len(files) > 1:
+            raise BadSetting(f"{value} could be in {' or '.join(sorted(files))}. Rename one.")
+
+
 def _run(options: argparse.Namespace) -> int:
     _need_the_books_tools()
     from fltools.publishing.page import write_page
 
-    (chapter,), given = chapters([options.chapter]), dict(options.parameters)
-    known = catalogue.declared(chapter)
+    named = options.chapter
+    chapter = Path(named) if is_notebook(named) else chapters([named])[0]
+    given, known = dict(options.parameters), catalogue.declared(chapter)
     for name in sorted(given.keys() - known.keys()):
         raise BadSetting(f"{chapter.stem} has no parameter {name!r}. {suggestion(name, known)}")
+    for value in given.values():
+        _check_not_hidden(value, chapter)
     notebook = _folder(options.output) / f"out-{chapter.name}"
     execute(chapter, notebook, parameters=given)
     write_page(notebook, notebook.with_suffix(".html"))
@@ -100,7 +116,7 @@ def _parser() -> argparse.ArgumentParser:
     running = commands.add_parser(
         "run", help="execute a chapter, and write it as notebook and HTML"
     )
-    running.add_argument("chapter", metavar="CHAPTER")
+    running.add_argument("chapter", metavar="CHAPTER", help="its name, or the path of your copy")
     building = commands.add_parser("build", help="build the site, in _build/html")
     for command in (running, building):
         command.add_argument("--output", type=Path, default=Path(), help="a folder; default: here")
@@ -153,6 +169,9 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a file a code page that has no α.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         options = _parser().parse_args(arguments)
         return _COMMANDS[options.command](options)

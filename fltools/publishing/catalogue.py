@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from fltools.checks import BadSetting
 from fltools.publishing import shelf
 from fltools.publishing.chapters import execute
 from fltools.runs.cost import duration
@@ -15,13 +16,17 @@ from fltools.store.settings import published_folder
 
 
 def _sources(chapter: Path, tag: str | None = None) -> list[str]:
-    cells = json.loads(chapter.read_text("utf-8"))["cells"]
+    try:
+        cells = json.loads(chapter.read_text("utf-8"))["cells"]
+    except (ValueError, KeyError):
+        raise BadSetting(f"{chapter} is not a notebook. Save it again from Jupyter.") from None
     return ["".join(c["source"]) for c in cells if not tag or tag in c["metadata"].get("tags", [])]
 
 
 def declared(chapter: Path) -> dict[str, str]:
     """The chapter's parameters, each with its comment."""
-    return dict(re.findall(r"^(\w+) = [^#]*# (.*)$", _sources(chapter, "parameters")[0], re.M))
+    source = "\n".join(_sources(chapter, "parameters"))
+    return dict(re.findall(r"^(\w+) *[:=][^#\n]*#? ?(.*)$", source, re.M))
 
 
 def _seconds(results: Iterable[Path]) -> float:

@@ -9,19 +9,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from fltools.checks import Refusal, choice
+from fltools.checks import BadSetting, Refusal, choice
 from fltools.store import settings
 from fltools.store.results import Address
 from fltools.store.settings import Mode, book_folder
 
 # A failing cell's traceback stays in the output notebook, and only its message is reported.
 _PAPERMILL = """
-import json, sys
+import json, runpy, sys
 sys.modules["rfc3987_syntax"] = None  # jsonschema would spend a second on this unused grammar.
 import papermill
-chapter, output, given, startup = sys.argv[1:]
+chapter, output, given, startup, manager = sys.argv[1:]
 kernel = ["--IPKernelApp.log_level=ERROR", f"--IPKernelApp.exec_files={startup}"]
 options = {"progress_bar": False, "start_timeout": 600, "extra_arguments": kernel}
+options |= {"kernel_name": "python3", "language": "python"}
+options["kernel_manager_class"] = runpy.run_path(manager)["ThisPython"]
 try:
     papermill.execute_notebook(chapter, output, json.loads(given), **options)
 except (papermill.PapermillExecutionError, KeyboardInterrupt):
@@ -41,6 +43,11 @@ class Use:
     path: Path
 
 
+def is_notebook(name: str) -> bool:
+    """Whether a name is the path of a notebook's file, and not only that of a chapter."""
+    return name.endswith(".ipynb") and os.path.isfile(name)
+
+
 def chapters(names: list[str] | None = None) -> list[Path]:
     """The named chapters, or all of them. A chapter is a notebook in a part of the book."""
     found = {
@@ -50,7 +57,13 @@ def chapters(names: list[str] | None = None) -> list[Path]:
     }
     if not found:
         raise Refusal(f"There are no chapters in {book_folder()}. Run this from a checkout.")
-    return [found[choice("chapter", Path(name).stem, found)] for name in names or found]
+    chosen = []
+    for name in names or found:
+        chapter = found[choice("chapter", Path(name).stem, found)]
+        if is_notebook(name) and not chapter.samefile(name):
+            raise BadSetting(f"{name} is not the book's {chapter}. Put it there, or use `run`.")
+        chosen.append(chapter)
+    return chosen
 
 
 def _failure(output: Path, fallback: str) -> str:
@@ -61,12 +74,21 @@ def _failure(output: Path, fallback: str) -> str:
     return fallback
 
 
-def _startup_file(manifest: Path, cache: Path, changes: Mapping[str, object]) -> Path:
-    """A script that hands the settings to the kernel, and leaves no name in the notebook."""
+def _startup_file(
+    chapter: Path, manifest: Path, cache: Path, changes: Mapping[str, object]
+) -> Path:
+    """A script that hands the settings to the kernel, and leaves no name in the notebook.
+
+    The kernel stays in the user's folder, where their relative paths start. The modules beside
+    the chapter are found just before that folder's, and so after Python's own.
+    """
     module = "__import__('importlib').import_module('fltools.store.settings')"
     call = f"{module}.adopt({str(manifest)!a}, {str(cache)!a}, **{changes!a})"
+    search = "__import__('sys').path"
+    place = f"[*{search}, ''].index('')"
+    beside = f"{search}.insert({place}, {str(chapter.absolute().parent)!a})"
     path = manifest.with_name("startup.py")
-    path.write_text(call, "utf-8")
+    path.write_text(f"{call}\n{beside}", "utf-8")
     return path
 
 
@@ -104,10 +126,21 @@ def execute(
         changes: dict[str, object] = {"mode": mode, "chapter": chapter.stem}
         if given.get("scale") == "smoke" and cache:
             changes["scheduler"] = None  # A check of this machine's code stays on it.
-        startup = _startup_file(manifest, cache or settings.current().cache, changes)
+        startup = _startup_file(chapter, manifest, cache or settings.current().cache, changes)
+        manager = Path(__file__).with_name("kernel.py")
         done = subprocess.run(
-            [sys.executable, "-c", _PAPERMILL, chapter, output, json.dumps(given), startup],
-            env=os.environ | {"OMP_NUM_THREADS": "1"},  # Chapters may run side by side.
+            [
+                sys.executable,
+                "-c",
+                _PAPERMILL,
+                chapter,
+                output,
+                json.dumps(given),
+                startup,
+                manager,
+            ],
+            # Chapters may run side by side, so each gets one thread.
+            env=os.environ | {"OMP_NUM_THREADS": "1", "PYTHONIOENCODING": "utf-8"},
             stderr=subprocess.PIPE if quiet else None,
             encoding="utf-8",
             errors="replace",

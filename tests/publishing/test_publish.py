@@ -65,6 +65,10 @@ class Checkout:
 
 def test_a_bug_that_is_planted_in_a_clone_fails_verify_and_gets_no_old_numbers(tmp_path):
     checkout = Checkout(tmp_path / "checkout")
+    (checkout.root / "book" / "part" / "beside.py").write_text("def same(x): return x")
+    checkout.write_chapter(
+        "import beside" + CHAPTER.replace("trained(run)", "trained(beside.same(run))")
+    )
     status, output = checkout.command("publish")
     assert status == 0, output
     assert "Training 1 run" in output  # The kernel's notice reaches the terminal.
