@@ -32,9 +32,14 @@ from fltools.store.locks import exclusively
 from fltools.store.reads import unwatched
 
 CONNECT_SECONDS = 10.0
+WAIT_SECONDS = 30.0  # Between two looks at the workers, while no task ends.
 REPORT_SECONDS = 600.0  # A task that has trained for this long sends its checkpoints home.
 MOST_BYTES_OUT = 2e9  # No further task leaves while so many bytes of checkpoints are out.
 Files = dict[str, dict[str, bytes]]  # Checkpoints, by their training's key and their name.
+_MORE_MEMORY = (
+    "Start fewer workers, each with --memory-limit 4GB or more. What had finished is stored, so "
+    "then run the same command again."
+)
 _ONE_AT_A_TIME = threading.Lock()  # Threads would share PyTorch's random state.
 
 
@@ -120,9 +125,16 @@ def _work(
 
 def _returned(task: Task, future: Any) -> Outcome | None:
     """Keep a task's checkpoints, and return its outcome, or None if it has paused."""
+    from distributed import KilledWorker
+
     outcome: Outcome | None
     try:
         outcome, files = future.result()
+    except KilledWorker:
+        return Refusal(
+            f"Each worker that tried {task.call.address.name} died, as it does when Dask's memory "
+            f"limit is too low. {_MORE_MEMORY}"
+        )
     except Exception as error:
         return Refusal(f"The cluster lost {task.call.address.name}: {error}")
     try:
@@ -183,12 +195,27 @@ class _Queue:
             self.waiting.remove(task)
 
 
+def _finished(client: Any, futures: list[Any]) -> set[Any]:
+    """The futures that have ended after a short wait, in which more workers may have come."""
+    from distributed import wait
+
+    def is_stuck(dask_worker: Any) -> bool:
+        """Near its memory limit Dask pauses a worker, and an idle one frees nothing."""
+        return dask_worker.status.name == "paused" and not dask_worker.state.executing
+
+    try:
+        return set(wait(futures, timeout=WAIT_SECONDS, return_when="FIRST_COMPLETED").done)
+    except TimeoutError:
+        stuck = client.run(is_stuck, on_error="return")
+    if stuck and all(answer is True for answer in stuck.values()):
+        raise Refusal(f"Dask has paused every worker at its memory limit. {_MORE_MEMORY}")
+    return set()
+
+
 def outcomes(
     client: Any, tasks: list[Task], report: Callable[[Run, int], None], use_published: bool
 ) -> Iterator[tuple[Task, Outcome]]:
     """Each task's outcome as it arrives. Dask gives a lost worker's task to another."""
-    from distributed import wait
-
     with client.as_current(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # Scattered data can be lost.
         queue = _Queue(client, tasks, use_published)
@@ -199,9 +226,7 @@ def outcomes(
                 if before and not workers:
                     announce("The scheduler has no workers. Waiting for one.")
                 queue.send(workers)
-                done = wait(list(queue.out), timeout=30, return_when="FIRST_COMPLETED").done
-            except TimeoutError:
-                continue  # More workers may have come.
+                done = _finished(client, list(queue.out))
             except (OSError, CancelledError) as error:
                 raise Refusal(
                     f"The scheduler was lost ({error}). What had finished is stored, so run the "
