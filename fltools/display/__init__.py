@@ -1,6 +1,7 @@
 """The book's plot style, shared plots, and outputs that read alike in Jupyter and on the site."""
 
 from fltools.display.explorers import explore
+from fltools.display.names import literal
 from fltools.display.outputs import describe, entries, say, show, table, title_of
 from fltools.display.plots import plot_mixes, plot_seeds
 from fltools.display.style import alpha_colour, client_colour, colour, panels
@@ -13,6 +14,7 @@ __all__ = [
     "describe",
     "entries",
     "explore",
+    "literal",
     "panels",
     "plot_mixes",
     "plot_seeds",

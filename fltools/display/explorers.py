@@ -3,6 +3,7 @@
 import base64
 import io
 import itertools
+import json
 from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
@@ -11,14 +12,14 @@ from IPython.display import display
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fltools.display.outputs import show_caption
+from fltools.display.outputs import bundle_of, show_caption
 from fltools.runs.progress import is_unattended
 
 Controls = Mapping[str, Iterable[Any]]
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _ON_INPUT = """let frame = 0;
 for (const slider of this.querySelectorAll('input')) {
-  const text = slider.dataset.texts.split('|')[slider.value];
+  const text = JSON.parse(slider.dataset.texts)[slider.value];
   slider.nextElementSibling.textContent = text;
   slider.setAttribute('aria-valuetext', text);
   frame = frame * (+slider.max + 1) + +slider.value;
@@ -43,11 +44,12 @@ def _frame(draw: Callable[..., Figure], values: dict[str, Any], alt: str, hidden
 
 
 def _slider(name: str, values: list[Any]) -> str:
-    texts = [escape(_text(value)) for value in values]
+    texts = [_text(value) for value in values]
+    listed, first = escape(json.dumps(texts)), escape(texts[0])
     return (
         f'<label><span>{escape(name)}</span> <input type="range" min="0" max="{len(values) - 1}" '
-        f'value="0" autocomplete="off" data-texts="{"|".join(texts)}" aria-valuetext="{texts[0]}">'
-        f"<output>{texts[0]}</output></label>"
+        f'value="0" autocomplete="off" data-texts="{listed}" aria-valuetext="{first}">'
+        f"<output>{first}</output></label>"
     )
 
 
@@ -105,7 +107,7 @@ def explore(
         live: Finer values for some of the sliders, used where there is a kernel.
     """
     coarse = {name: list(values) for name, values in controls.items()}
-    bundle = {"text/html": _page(draw, coarse, alt), "text/plain": alt}
+    bundle = bundle_of(_page(draw, coarse, alt), alt)
     if not is_unattended():
         fine = coarse | {name: list(values) for name, values in (live or {}).items()}
         bundle[_WIDGET] = _widget(draw, fine, alt)._repr_mimebundle_()[_WIDGET]

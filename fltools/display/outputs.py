@@ -6,21 +6,26 @@ import re
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from html import escape
+from typing import Any
 
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
+from fltools.checks import BadSetting
 from fltools.datasets.loading import OwnData, source_of
 from fltools.datasets.named import DATASETS
 from fltools.datasets.tables import as_text
+from fltools.display.cells import MISSING, Columns, as_numbers, columns_of, printed
+from fltools.display.names import read_escapes
+from fltools.display.scraps import COLUMNS, scraps
 from fltools.models.deep import FULL_WIDTH
 from fltools.runs.own_code import OwnModel
 from fltools.runs.run import Run
 
 TITLE = "fltools/title"  # In an output's metadata, for the index of figures.
 _SYMBOLS = "α\\alpha β\\beta δ\\delta τ\\tau ρ\\rho ε\\varepsilon ±\\pm √\\surd −- ′' << >> ||"
-_LATEX = {ord(pair[0]): f"${pair[1:]}$" for pair in _SYMBOLS.split()}
+_LATEX = {ord(pair[0]): f"${pair[1:]}$" for pair in _SYMBOLS.split()} | {ord(MISSING): "--"}
 _MODELS = {
     "lenet5": "LeNet-5",
     "two-layer": "two-layer net",
@@ -30,9 +35,23 @@ _MODELS = {
 }
 
 
-def show_html(html: str, text: str, metadata: dict[str, object] | None = None) -> None:
-    """Display finished HTML, with plain text for readers that cannot show it."""
-    display({"text/html": html, "text/plain": text}, raw=True, metadata=metadata)
+def bundle_of(html: str, text: str) -> dict[str, Any]:
+    """Finished HTML, with plain text for readers that cannot show it."""
+    # In Jupyter, MathJax would take a name such as $5-$10 for mathematics.
+    guarded = f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+    return {"text/html": guarded, "text/plain": text}
+
+
+def show_html(html: str, text: str) -> None:
+    """Display finished HTML."""
+    display(bundle_of(html, text), raw=True)
+
+
+def show_data(html: str, text: str, tables: dict[str, Columns], metadata: dict[str, Any]) -> None:
+    """Display finished HTML, and keep the named tables behind it for ``read_tables``."""
+    orders = {name: list(columns) for name, columns in tables.items()}
+    bundle = bundle_of(html, text) | scraps(tables)
+    display(bundle, raw=True, metadata=metadata | {COLUMNS: orders})
 
 
 def anchor(title: str) -> str:
@@ -57,16 +76,26 @@ def say(text: str) -> None:
 def show(figure: Figure, title: str, caption: str, *, alt: str) -> None:
     """A figure with its alternative text, and its caption below it."""
     png = io.BytesIO()
+    read_escapes(figure)
     figure.savefig(png, format="png", dpi=160)
     image = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": alt}
     display(image, raw=True, metadata={"image/png": {"alt": alt, "width": 680}, TITLE: title})
     show_caption(title, caption)
 
 
-def downloads(frame: pd.DataFrame, title: str) -> str:
+def _texts(columns: Columns, formats: Mapping[str, str]) -> pd.DataFrame:
+    texts = {}
+    for name, cells in columns.items():
+        texts[name] = [printed(cell, formats.get(name)) for cell in cells]
+    return pd.DataFrame(texts)
+
+
+def downloads(columns: Columns, title: str, formats: Mapping[str, str] | None = None) -> str:
     """Links that save a table as CSV, at full precision, and as LaTeX for booktabs."""
+    frame = pd.DataFrame(columns)
     safe = frame.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
-    latex = frame.to_latex(index=False, escape=True, na_rep="--", float_format="%.2f")
+    sides = "".join("r" if kind.kind in "if" else "l" for kind in frame.dtypes)
+    latex = _texts(columns, formats or {}).to_latex(index=False, escape=True, column_format=sides)
     files = {
         ("CSV", "csv"): safe.rename(columns=as_text).to_csv(index=False).encode("utf-8-sig"),
         ("LaTeX", "tex"): latex.translate(_LATEX).encode(),
@@ -79,14 +108,31 @@ def downloads(frame: pd.DataFrame, title: str) -> str:
     return f'<p class="fl-save">Save as {" or ".join(links)}</p>'
 
 
-def table(rows: Iterable[dict[str, object]], title: str, caption: str) -> None:
-    """A table with one dictionary a row, and its caption. Floats get two decimals."""
-    frame = pd.DataFrame(list(rows))
-    body = frame.to_html(index=False, border=0, na_rep="–", float_format="{:.2f}".format)
-    text = frame.to_string(index=False, na_rep="–", float_format="{:.2f}".format)
+def table(
+    rows: Iterable[Mapping[str, object]],
+    title: str = "Table",
+    caption: str = "",
+    *,
+    formats: Mapping[str, str] | None = None,
+) -> None:
+    """A table with one dictionary a row, and its caption.
+
+    Give numbers as numbers, so that the CSV file and ``read_tables`` have them in full. A float
+    is printed with two decimals, or with more if it is below 0.1 or is a setting such as 0.999.
+
+    Args:
+        formats: Python's format for some columns' numbers, as in ``{"α": "g", "Loss": ".3f"}``.
+    """
+    columns, formats = columns_of(rows), formats or {}
+    if columns and (unknown := formats.keys() - columns.keys()):
+        raise BadSetting(f"formats names {min(unknown)!r}. Choose from: {', '.join(columns)}.")
+    texts = _texts(columns, formats)
+    body = texts.to_html(index=False, border=0)
     html = f'<div class="fl-table" id="{anchor(title)}">{body}</div>'
-    html += downloads(frame, title) + _caption(title, caption)
-    show_html(html, f"{text}\n{title}. {caption}", {TITLE: title})
+    html += downloads(columns, title, formats) + _caption(title, caption)
+    text = f"{texts.to_string(index=False)}\n{title}. {caption}"
+    numbers = {name: as_numbers(cells) for name, cells in columns.items()}
+    show_data(html, text, {title: numbers}, {TITLE: title})
 
 
 def entries(texts: Mapping[str, Mapping[str, str]]) -> None:

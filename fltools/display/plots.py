@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from fltools.display.names import literal
 from fltools.display.style import CLASS_COLOURS
 
 
@@ -32,7 +33,8 @@ def plot_mixes(
     table = table / table.sum(1, keepdims=True) if shares else table
     clients, ends = np.arange(len(table)), table.cumsum(1)
     for c, name in enumerate(classes):
-        look = {"color": CLASS_COLOURS[c % len(CLASS_COLOURS)], "label": str(name), "linewidth": 0}
+        shade = CLASS_COLOURS[c % len(CLASS_COLOURS)]
+        look = {"color": shade, "label": literal(name), "linewidth": 0}
         if len(table) <= 100:
             axes.barh(clients, table[:, c], left=ends[:, c] - table[:, c], height=0.86, **look)  # type: ignore[arg-type]
         else:  # Thousands of bars would take minutes to draw.

@@ -1,11 +1,14 @@
 """One look for every figure. The colours are from Okabe and Ito's and Paul Tol's palettes."""
 
+import colorsys
 import math
+import zlib
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from cycler import cycler
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 WIDTH_INCHES = 6.4
@@ -19,6 +22,8 @@ _NAMED = {
     "exact": "#d55e00",
     "finite-difference": "#cc79a7",
     "first-order": "#332288",
+    "FedAvgM": "#56b4e9",
+    "SCAFFOLD": "#aa4499",
     "Local only": "#009e73",
     "line": "#882255",
     "chain": "#117733",
@@ -31,6 +36,10 @@ _NAMED = {
     "prior scheme": "#ddaa33",
     "reference": "#555555",
 }
+_SPARE = (
+    "#e69f00", "#882255", "#999933", "#44aa99", "#332288", "#cc6677", "#117733", "#997700",
+)  # fmt: skip
+_others: dict[str, str] = {}  # The colours of the other names that have been asked for.
 _STYLE: Any = {
     "font.size": 11,
     "axes.titlesize": 11,
@@ -50,9 +59,26 @@ _STYLE: Any = {
 }
 
 
+def _unused(number: int) -> str:
+    """The spare colour at this place or the next free one, and then any hue."""
+    start = number % len(_SPARE)
+    for shade in _SPARE[start:] + _SPARE[:start]:
+        if shade not in _others.values():
+            return shade
+    return to_hex(colorsys.hsv_to_rgb(number / 2**32, 0.7, 0.7))
+
+
 def colour(name: str) -> str:
-    """The colour of an algorithm or its variant, a path, a mode, a scheme or a ``reference``."""
-    return _NAMED[name]
+    """The colour of an algorithm or its variant, a path, a mode, a scheme or a ``reference``.
+
+    Any other name gets a colour of its own, which it keeps.
+    """
+    for known, shade in _NAMED.items():
+        if known.replace("-", "").lower() == str(name).replace("-", "").lower():
+            return shade
+    if name not in _others:
+        _others[name] = _unused(zlib.crc32(str(name).encode()))
+    return _others[name]
 
 
 def client_colour(client: int) -> str:

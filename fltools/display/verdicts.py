@@ -5,16 +5,16 @@ from dataclasses import asdict
 from html import escape
 from typing import Any
 
-import pandas as pd
-
 from fltools.claims.judging import Claim
-from fltools.display.outputs import downloads, show_html
+from fltools.display.cells import columns_of
+from fltools.display.outputs import downloads, show_data
 
 METADATA_KEY = "fltools/claims"
 Row = Mapping[str, Any]  # A Claim as plain data.
 _SAVED = [
     "id", "claim", "paper", "ours", "verdict", "estimate", "low", "high", "unit", "exploratory",
 ]  # fmt: skip
+_OF_A_READING = ["verdict", "estimate", "low", "high", "unit", "p_value", "test"]
 
 
 def row_anchor(id: str) -> str:
@@ -85,7 +85,8 @@ def verdicts_html(rows: Sequence[Row], links: Sequence[str] = ()) -> str:
         )
     head = "".join(f"<th>{title}</th>" for title in ["Claim", "Paper", "Ours", "Verdict"])
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
-    links_to_files = downloads(pd.DataFrame(list(rows), columns=_SAVED), "verdicts")
+    saved = columns_of({name: row[name] for name in _SAVED} for row in rows)
+    links_to_files = downloads(saved, "verdicts")
     return f'<div class="fl-table fl-verdicts">{table}</div>{links_to_files}'
 
 
@@ -95,7 +96,27 @@ def _line(claim: Claim) -> str:
     return f"{words} {claim.note}".rstrip()
 
 
+def _numbers(claim: Claim) -> Row:
+    """The claim as one flat row, with the numbers of the reading that decides it."""
+    row = {name: getattr(claim, name) for name in [*_SAVED, "p_value", "test"]}
+    row["seed_count"] = claim.seeds  # "seeds" is a parameter of every chapter.
+    return row
+
+
+def _readings(claim: Claim) -> list[Row]:
+    rows: list[Row] = []
+    for outcome in claim.readings:
+        numbers = {name: getattr(outcome, name) for name in _OF_A_READING}
+        rows.append({"id": claim.id, "reading": outcome.name, **numbers})
+    return rows
+
+
 def verdicts(*claims: Claim) -> None:
     """Show the claims. The book's build gathers them from this output for the scorecard."""
     rows = [asdict(claim) for claim in claims]
-    show_html(verdicts_html(rows), "\n".join(map(_line, claims)), {METADATA_KEY: rows})
+    text = "\n".join(map(_line, claims))
+    tables = {
+        "verdicts": columns_of(map(_numbers, claims)),
+        "readings": columns_of(row for claim in claims for row in _readings(claim)),
+    }
+    show_data(verdicts_html(rows), text, tables, {METADATA_KEY: rows})

@@ -12,6 +12,7 @@ from sphinx.errors import SphinxError
 from sphinx.util import logging
 
 from fltools.display.outputs import TITLE, anchor
+from fltools.display.scraps import SCRAP
 from fltools.publishing.chapters import ChapterFailed, execute
 from fltools.publishing.executed import chapter_names, executed_file, outputs
 from fltools.publishing.handouts import write_handouts
@@ -36,12 +37,13 @@ def _write_handouts(app: Sphinx, config: Any) -> None:
 
 
 def _execute_changed(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -> None:
-    """Execute each chapter whose source, package, plan or results changed since it last ran."""
+    """Execute each chapter whose code, package, plan or results changed since it last ran."""
     shared = sources_digest([*PACKAGE.rglob("*.py"), plan_file(), *published_folder().rglob("*")])
 
     def refresh(docname: str) -> bool:
         source, output = Path(env.doc2path(docname)), executed_file(env, docname)
-        stamp, state = output.with_suffix(".stamp"), shared + sources_digest([source])
+        stamp = output.with_suffix(".stamp")
+        state = shared + sources_digest([source, *source.parent.rglob("*.py")])
         if output.exists() and stamp.exists() and stamp.read_text() == state:
             return False
         stamp.unlink(missing_ok=True)
@@ -62,7 +64,12 @@ def _execute_changed(app: Sphinx, env: BuildEnvironment, docnames: list[str]) ->
 def _read_executed(app: Sphinx, docname: str, source: list[str]) -> None:
     if docname in chapter_names(app.env):
         app.env.note_dependency(str(executed_file(app.env, docname)))
-        source[0] = executed_file(app.env, docname).read_text("utf-8")
+        notebook = json.loads(executed_file(app.env, docname).read_text("utf-8"))
+        for cell in notebook["cells"]:
+            for output in cell.get("outputs", []):
+                for kind in [kind for kind in output.get("data", {}) if kind.startswith(SCRAP)]:
+                    del output["data"][kind]  # MyST-NB warns of a type that it cannot show.
+        source[0] = json.dumps(notebook)
 
 
 def _describe_figures(app: Sphinx, doctree: nodes.document) -> None:
