@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,7 +10,7 @@ import nbformat
 import pytest
 
 from fltools import FedAvg
-from fltools.publishing import shelf, verify
+from fltools.publishing import read_tables, shelf, verify
 from fltools.publishing.chapters import chapters, execute
 from fltools.publishing.parameters import COMMON
 from fltools.publishing.replay import run_from
@@ -48,6 +49,12 @@ def test_smoke_scale_trains_offline_and_gives_the_recorded_results(chapter, tmp_
     judged = [row for row in claims(executed).values() if row["verdict"] != "not run"]
     assert all("reduced scale" in row["ours"] for row in judged)
     assert not (tmp_path / "data").exists()
+    for title, frame in read_tables(executed).items():
+        texts = frame.drop(columns=["paper", "ours"], errors="ignore").select_dtypes(
+            exclude="number"
+        )
+        numbers = [cell for cell in texts.to_numpy().flat if re.match(r"[-+]?\.?\d", str(cell))]
+        assert not numbers, f"{title} has numbers in a column of text"
 
 
 @CHAPTERS
@@ -61,6 +68,11 @@ def test_a_source_is_clean_and_declares_the_parameters_that_it_reads(chapter):
     assert declared == {key.value for key in table.keys} | COMMON.keys()
     # A second "=" on a line hides the parameter from papermill's --help-notebook.
     assert all(line.count("=") == 1 for line in cells[at].source.splitlines())
+
+
+@CHAPTERS
+def test_a_source_names_the_kernel_that_is_installed_with_the_package(chapter):
+    assert nbformat.read(chapter, 4).metadata.kernelspec.name == "fltools-book"
 
 
 def test_a_misspelt_parameter_stops_plain_papermill_before_any_training(tmp_path):
