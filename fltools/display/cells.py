@@ -45,21 +45,36 @@ def as_numbers(column: list[Any]) -> list[Any]:
     return column if is_text or is_blank else numbers
 
 
-def printed(cell: Any, spec: str | None = None) -> str:
-    """A plain cell as text. A float gets two decimals, or more where those would mislead.
+def _is_short(number: float) -> bool:
+    """Whether four digits say all of it, to float32's precision."""
+    return math.isclose(float(f"{number:.4g}"), number, rel_tol=1e-7)
 
-    >>> [printed(x) for x in (57.2345, 0.5, 0.001, 0.999, 0.034567, 3e-7, None)]
-    ['57.23', '0.50', '0.001', '0.999', '0.035', '3e-07', '–']
-    """
-    if cell is None:
-        return MISSING
-    if spec is not None and not isinstance(cell, str):
-        return format(cell, spec)
-    if not isinstance(cell, float):
-        return str(cell)
-    usual, short = f"{cell:z.2f}", f"{cell:.4g}"
-    if math.isclose(float(usual), cell, rel_tol=1e-6):
+
+def _in_digits(number: float, *, is_setting: bool) -> str:
+    usual = f"{number:z.2f}"
+    if math.isclose(float(usual), number, rel_tol=1e-7):
         return usual
-    if math.isclose(float(short), cell, rel_tol=1e-7):  # A setting, which a person has typed.
-        return short
-    return usual if abs(cell) >= 0.1 else f"{cell:#.2g}"
+    if is_setting:
+        return f"{number:.4g}"
+    return usual if abs(number) >= 0.1 else f"{number:.2g}"
+
+
+def printed(column: list[Any], spec: str | None = None) -> list[str]:
+    """Plain cells as text. Floats get two decimals, or more where those would mislead.
+
+    >>> printed([57.2345, 3.508, 0.034567, 3e-7, 0, None])
+    ['57.23', '3.51', '0.035', '3e-07', '0.00', '–']
+    >>> printed([0.5, 0.999, 0.00125])  # All are short, as settings are.
+    ['0.50', '0.999', '0.00125']
+    """
+    floats = [cell for cell in column if isinstance(cell, float)]
+    is_setting = all(map(_is_short, floats))
+    texts = []
+    for cell in column:
+        if cell is None:
+            texts.append(MISSING)
+        elif isinstance(cell, str | bool) or not (spec or floats):
+            texts.append(str(cell))
+        else:
+            texts.append(format(cell, spec) if spec else _in_digits(cell, is_setting=is_setting))
+    return texts

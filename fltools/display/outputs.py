@@ -84,9 +84,7 @@ def show(figure: Figure, title: str, caption: str, *, alt: str) -> None:
 
 
 def _texts(columns: Columns, formats: Mapping[str, str]) -> pd.DataFrame:
-    texts = {}
-    for name, cells in columns.items():
-        texts[name] = [printed(cell, formats.get(name)) for cell in cells]
+    texts = {name: printed(cells, formats.get(name)) for name, cells in columns.items()}
     return pd.DataFrame(texts)
 
 
@@ -118,7 +116,7 @@ def table(
     """A table with one dictionary a row, and its caption.
 
     Give numbers as numbers, so that the CSV file and ``read_tables`` have them in full. A float
-    is printed with two decimals, or with more if it is below 0.1 or is a setting such as 0.999.
+    is printed with two decimals, or with more below 0.1 and among settings such as 0.999.
 
     Args:
         formats: Python's format for some columns' numbers, as in ``{"α": "g", "Loss": ".3f"}``.
