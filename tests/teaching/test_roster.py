@@ -1,8 +1,7 @@
 import pytest
 
 from fltools.checks import BadSetting
-from fltools.teaching.matching import match_files
-from fltools.teaching.roster import Student, read_roster
+from fltools.teaching.roster import read_roster
 
 PLAIN = "id,name\n007,Élève Un\nb2,Second Étudiant\n"
 
@@ -59,51 +58,47 @@ def test_a_doubtful_roster_is_refused_with_its_cause(tmp_path, content, message)
         read(tmp_path, content)
 
 
-CLASS = [
-    Student("1", "Red Fox"),
-    Student("12", "Little Red Fox"),
-    Student("éb3", "Heron, Grèy", ("90210",)),
-    Student("t1", "Twin Owl"),
-    Student("t2", "Twin Owl"),
-]
-
-
-def owners(tmp_path, *names):
-    for name in names:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    files, strays = match_files(tmp_path, CLASS, "a1-partitions")
-    return {student.id: paths[-1].name for student, paths in files.items()}, strays
+BRIGHTSPACE = """OrgDefinedId,Username,Last Name,First Name,Email,End-of-Line Indicator
+#400123456,#rfox,Fox,Red,rfox@x.edu,#
+#,#gheron,Heron,Grey,gheron@x.edu,#
+"""
+CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section,Homework 1 (77),Current Score
+,,,,,Manual Posting,
+    Points Possible,,,,,100.00,(read only)
+"Fox, Red",11,400123456,rfox,A,,
+"Heron, Grey",12,,gheron,A,,
+"Student, Test",13,,4c96f8dbf95063694a3d07b5f26dd858,A,,
+"""
+MOODLE = """Identifier,"Full name","Email address",Status
+"Participant 4711","Red Fox",,Submitted
+"Participant 4712","Grey Heron",pat.o'neil@x.edu,Submitted
+"""
+BLACKBOARD = """"Last Name"\t"First Name"\t"Username"\t"Student ID"\t"Last Access"
+"Fox"\t"Red"\t"r_fox"\t""\t"2027-01-30 21:26:00"
+"Heron"\t"Grey"\t"gheron"\t""\t""
+"""
 
 
 @pytest.mark.parametrize(
-    ("name", "owner"),
+    ("content", "ids"),
     [
-        ("1.ipynb", "1"),
-        ("herongrey_LATE_90210_555_a1-partitions-1.ipynb", "éb3"),
-        ("Grèy Heron_4711_assignsubmission_file_a1-partitions (1).ipynb", "éb3"),
-        ("Little Red Fox_4712_assignsubmission_file_/work.ipynb", "12"),
-        ("Homework 1_t2_attempt_2027-12-01-12-00-00_work.ipynb", "t2"),
-        ("555-777 - Red Fox - Feb 12, 2027 1015 AM - work.ipynb", "1"),
-        ("Twin Owl_t1.ipynb", "t1"),
+        (BRIGHTSPACE, ["400123456", "gheron"]),
+        (CANVAS, ["400123456", "12"]),
+        (CANVAS.replace("Points Possible", "Mögliche Punkte"), ["400123456", "12"]),
+        (MOODLE, ["4711", "pat.o'neil@x.edu"]),
+        (BLACKBOARD.encode("utf-16"), ["r_fox", "gheron"]),
     ],
 )
-def test_a_file_finds_its_owner(tmp_path, name, owner):
-    files, strays = owners(tmp_path, name)
-    assert (list(files), strays) == ([owner], [])
+def test_a_platforms_export_is_read(tmp_path, content, ids):
+    students = read(tmp_path, content)
+    assert [student.id for student in students] == ids
+    assert [(s.first_name, s.last_name) for s in students] == [("Red", "Fox"), ("Grey", "Heron")]
 
 
-@pytest.mark.parametrize(
-    "name", ["Big Red Fox_12_assignsubmission_file_Task 1.ipynb", "owlbarn_77_12_t1.ipynb"]
-)
-def test_the_file_of_somebody_who_is_not_on_the_roster_goes_to_nobody(tmp_path, name):
-    files, strays = owners(tmp_path, name, "t2.ipynb")
-    assert (list(files), len(strays)) == (["t2"], 1)
+def test_an_instructors_own_test_student_is_graded(tmp_path):
+    assert read(tmp_path, "id,name\nt,Test Student\n")[0].id == "t"
 
 
-def test_a_doubtful_file_is_reported_and_the_last_attempt_counts(tmp_path):
-    attempts = ["t1_v9.ipynb", "t1_v9-2.ipynb", "t1_v9-10.ipynb"]
-    files, strays = owners(tmp_path, *attempts, "Twin Owl.ipynb", "t1_t2.ipynb", ".DS_Store")
-    assert files == {"t1": "t1_v9-10.ipynb"}
-    assert len(strays) == 2
-    assert all("fits t1 and t2" in stray for stray in strays)
+def test_a_chosen_column_has_no_stand_in(tmp_path):
+    with pytest.raises(BadSetting, match="line 3: the id is empty"):
+        read(tmp_path, BRIGHTSPACE, id_column="OrgDefinedId")
