@@ -41,8 +41,8 @@ def run(options: argparse.Namespace) -> int:
     """Carry out a step. The status is 1 if a file was left ungraded."""
     if not find_spec("nbgrader"):
         raise Refusal('This needs nbgrader. In the repository, run: pip install ".[teach]"')
-    from fltools.teaching.course import release
     from fltools.teaching.grading import grade
+    from fltools.teaching.releasing import release
 
     if options.step == "release":
         release(options.course, options.names, dict(options.parameters), book=options.repository)

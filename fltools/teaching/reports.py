@@ -18,6 +18,7 @@ from fltools.checks import Refusal
 from fltools.datasets.tables import as_text
 from fltools.store.files import write_atomically
 from fltools.teaching.course import Course
+from fltools.teaching.folders import keep
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,24 @@ def _cell(value: str | float | None) -> str:
     return "" if value is None else f"{value:g}"
 
 
-def write_gradebook(path: Path, marks: Iterable[Mark]) -> None:
+def write_gradebook(course: Course, assignment: str, marks: Iterable[Mark]) -> Path:
     """Write UTF-8 with a byte-order mark, without which Excel garbles accents."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(field.name for field in fields(Mark))
     writer.writerows(map(_cell, astuple(mark)) for mark in marks)
+    content = text.getvalue().encode("utf-8-sig", "replace")
+    path = course.folder / f"gradebook-{assignment}.csv"
     try:
-        write_atomically(path, text.getvalue().encode("utf-8-sig", "replace"))
+        if path.exists() and path.read_bytes() != content:  # Somebody may have typed into it.
+            keep(course.kept("gradebook", assignment), path.read_bytes(), ".csv")
+        write_atomically(path, content)
     except OSError as error:
         raise Refusal(
             f"Cannot write {path} ({error.strerror}). Close it if it is open, and grade again. "
             "The marks are kept, so nothing will be executed twice."
         ) from None
+    return path
 
 
 def _markdown(source: str) -> str:
@@ -79,7 +85,7 @@ class _Templates(BytecodeCache):
 _TEMPLATES = _Templates()
 
 
-class _Inert(HTMLExporter):
+class Inert(HTMLExporter):
     """Shows the HTML in a student's text as text, and of the outputs only pictures and text."""
 
     def from_notebook_node(self, nb: Any, resources: Any = None, **options: Any) -> Any:
@@ -107,7 +113,7 @@ def write_feedback(course: Course, assignment: str, mark: Mark) -> None:
     html = f'<!DOCTYPE html><meta charset="utf-8"><title>{escape(assignment)}</title>{heading}'
     if course.notebook("autograded", assignment, mark.id).exists():
         try:
-            course.convert(GenerateFeedback, assignment, mark.id, exporter_class=_Inert)
+            course.convert(GenerateFeedback, assignment, mark.id)
             html = page.read_text("utf-8").replace("<body>", f"<body>{heading}", 1)
         except Refusal as error:
             print(f"The page of {mark.id} has only its heading. {error}", flush=True)

@@ -1,12 +1,16 @@
 import csv
+import os
+import shutil
 
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from nbgrader.utils import is_locked
 
 from fltools.cli import main
 from fltools.publishing.handouts import sources
 from fltools.store.settings import book_folder
+from fltools.teaching.course import Course
 
 SOURCES = sources(book_folder() / "assignments")
 
@@ -83,10 +87,36 @@ def answered(name, *edits, onto=None):
     return notebook
 
 
+def marked(name, text, *, make=new_code_cell, solution=False, points=None, **metadata):
+    """A cell of one of nbgrader's kinds."""
+    marks = {"grade_id": name, "solution": solution, "locked": not solution, "schema_version": 3}
+    marks |= {"grade": True, "points": points} if points else {"grade": False}
+    return make(text, id=name, metadata={"nbgrader": marks, **metadata})
+
+
+def sums():
+    """An assignment with the shape of the book's, which imports nothing."""
+    double = "def double(x):\n    ### BEGIN SOLUTION\n    return 2 * x\n    ### END SOLUTION"
+    hidden = "### BEGIN HIDDEN TESTS\nassert double(3) == 6\n### END HIDDEN TESTS"
+    cells = [
+        marked("rules", "Work alone.", make=new_markdown_cell),
+        new_code_cell('student_id = "your-id"', id="student-id"),
+        marked("parameters", 'term = "any"', tags=["parameters"]),
+        marked("double", double, solution=True),
+        marked("test-two", "assert double(2) == 4", points=48),
+        marked("test-more", f"assert double(0) == 0\n{hidden}", points=32),
+        marked("task", "Investigate.", make=new_markdown_cell),
+        marked("investigation", "double(5)", solution=True),
+        marked("conclusion", "It grows.", make=new_markdown_cell, solution=True, points=20),
+    ]
+    kernel = {"name": "python3", "language": "python", "display_name": "Python 3"}
+    return new_notebook(cells=cells, metadata={"kernelspec": kernel})
+
+
 class Classroom:
     """A course, a roster and a folder of submissions, used through the command line."""
 
-    answered = staticmethod(answered)
+    answered, marked, sums = map(staticmethod, [answered, marked, sums])
 
     def __init__(self, folder):
         self.course, self.roster, self.inbox = (folder / n for n in ["course", "list.csv", "in"])
@@ -96,14 +126,43 @@ class Classroom:
         self.name, self.handout = name, self.course / "release" / name / f"{name}.ipynb"
         return main(["assign", "release", str(self.course), name, *options])
 
+    def release_own(self, source, *options, name="sums"):
+        path = self.course / "source" / name / f"{name}.ipynb"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        nbformat.write(source, path)
+        return self.release(name, *options)
+
+    def doubling(self, answer="2 * x", student="ab12", **texts):
+        """Work on `sums`. The answer `x * x` gets 48 of 80."""
+        notebook = nbformat.read(self.handout, 4)
+        texts["double"] = f"def double(x):\n    return {answer}"
+        texts["student-id"] = f'student_id = "{student}"'
+        for cell in notebook.cells:
+            cell.source = texts.get(cell.id, cell.source)
+        return notebook
+
     def work(self, student, *edits):
         return answered(self.name, ('"your-id"', f'"{student}"'), *edits, onto=self.handout)
 
-    def hand_in(self, file, notebook):
-        (self.inbox / file).write_text(nbformat.writes(notebook), "utf-8")
+    def hand_in(self, file, notebook, *, saved=None):
+        path = self.inbox / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(nbformat.writes(notebook), "utf-8")
+        if saved:
+            os.utime(path, (saved, saved))
+        return path
 
-    def grade(self):
-        paths = map(str, [self.roster, self.inbox])
+    def mark_by_hand(self, student, cell, score, comment=None):
+        where = cell, self.name, self.name, student
+        with Course(self.course).gradebook() as book:
+            grade = book.find_grade(*where)
+            grade.manual_score, grade.needs_manual_grade = score, False
+            if comment:
+                book.find_comment(*where).manual_comment = comment
+            book.db.commit()
+
+    def grade(self, folder=""):
+        paths = map(str, [self.roster, self.inbox / folder])
         self.status = main(["assign", "grade", str(self.course), self.name, *paths])
         with open(self.course / f"gradebook-{self.name}.csv", encoding="utf-8-sig") as file:
             return {row["id"]: row for row in csv.DictReader(file)}
@@ -112,6 +171,25 @@ class Classroom:
 @pytest.fixture
 def classroom(tmp_path, warm_kernels):
     return Classroom(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def released_sums():
+    """The folder of the first test that needed one, as making a course takes seconds."""
+    return []
+
+
+@pytest.fixture
+def small(classroom, released_sums, tmp_path_factory):
+    """A classroom in which `sums` is released, with one student."""
+    if not released_sums:
+        assert classroom.release_own(sums(), "-p", "term", "spring") == 0
+        copy = tmp_path_factory.mktemp("released") / "course"
+        released_sums.append(shutil.copytree(classroom.course, copy))
+    shutil.copytree(released_sums[0], classroom.course, dirs_exist_ok=True)
+    classroom.name, classroom.handout = "sums", classroom.course / "release/sums/sums.ipynb"
+    classroom.roster.write_text("id,name\nab12,Red Fox\n")
+    return classroom
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from fltools.publishing.handouts import sources, write_handouts
 from fltools.store.settings import book_folder
-from fltools.teaching import course
+from fltools.teaching import releasing
 
 FOLDER = book_folder() / "assignments"
 IMPORTED = {
@@ -66,7 +66,7 @@ def test_getting_round_the_block_on_fltools_loses_marks_too(classroom, failed_te
 
 
 def test_nbgrader_gives_the_solution_all_marks_and_a_blank_none(assignment, classroom, monkeypatch):
-    monkeypatch.setattr(course, "_try_solution", lambda *_: None)  # All of it is graded below.
+    monkeypatch.setattr(releasing, "_try_solution", lambda *_: None)  # All of it is graded below.
     assert classroom.release(assignment, "-p", "term", "2027 spring") == 0
     classroom.roster.write_text("id\nsolved\nblank\n")
     work, source = classroom.work("solved"), nbformat.read(sources(FOLDER)[assignment], 4)

@@ -3,8 +3,6 @@ import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from fltools.teaching.course import Course
-
 SKEW = "    expected = np.outer"  # The first line of an answer that one test of 10 points uses.
 DEAF = """while True:
         try: __import__("time").sleep(1)
@@ -68,10 +66,7 @@ def release_two_questions(classroom):
     cell(source, "conclusion").metadata.nbgrader.points = 20
     cell(source, "setup").source = SETUP
     source.cells[1:] = [cell(source, name) for name in [*kept, "conclusion"]]  # After the title.
-    path = classroom.course / "source" / "a1-partitions" / "a1-partitions.ipynb"
-    path.parent.mkdir(parents=True)
-    nbformat.write(source, path)
-    assert classroom.release("a1-partitions") == 0
+    assert classroom.release_own(source, name="a1-partitions") == 0
 
 
 @pytest.fixture
@@ -145,10 +140,7 @@ def test_one_command_grades_a_class_with_its_bad_files(classroom, handed_in, cap
 
     # A mark given by hand survives, and a late file is graded without executing the others.
     assert marks["s009"]["rubric"] == ""
-    with Course(classroom.course).gradebook() as book:
-        grade = book.find_grade("conclusion", classroom.name, classroom.name, "s009")
-        grade.manual_score, grade.needs_manual_grade = 17, False
-        book.db.commit()
+    classroom.mark_by_hand("s009", "conclusion", 17)
     executed = {path: path.stat().st_mtime_ns for path in classroom.course.glob("autograded/*/*/*")}
     for path in classroom.inbox.iterdir():
         path.unlink()
