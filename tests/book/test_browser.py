@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -28,6 +29,8 @@ PROSE = """() => {
   article.querySelectorAll('pre, code, mjx-container, .sig').forEach(node => node.remove());
   return article.textContent;
 }"""
+PRICES = """table([{"Class": "$5-$10"}], "Prices", "From $5 to $10.")
+display({"text/html": '<p class="control">$5-$10</p>'}, raw=True)"""
 
 
 class Handler(http.server.SimpleHTTPRequestHandler):
@@ -98,7 +101,9 @@ def test_the_search_and_the_phones_menu_work(site, page):
 
 @pytest.fixture
 def lab(tmp_path):
-    shutil.copy(ROOT / "book" / "foundations" / "partitions.ipynb", tmp_path)
+    notebook = nbformat.read(ROOT / "book" / "foundations" / "partitions.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(PRICES))
+    nbformat.write(notebook, tmp_path / "partitions.ipynb")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port, token = free.getsockname()[1], secrets.token_hex()
     options = {
@@ -126,7 +131,7 @@ def lab(tmp_path):
             server.terminate()
 
 
-def test_an_explorer_recomputes_in_jupyterlab(lab, page):
+def test_an_explorer_recomputes_and_names_stay_text_in_jupyterlab(lab, page):
     page.set_viewport_size({"width": 1200, "height": 20_000})  # Lab draws only the cells in view.
     page.goto(lab)
     page.wait_for_function(
@@ -138,4 +143,7 @@ def test_an_explorer_recomputes_in_jupyterlab(lab, page):
     page.locator(".widget-slider .noUi-handle").first.press("ArrowRight")
     expect(page.locator(".widget-readout").first).to_have_text("0.013")  # The site has no such α.
     expect(picture).not_to_have_attribute("src", before, timeout=60_000)
+    page.locator(".control mjx-container").wait_for()  # MathJax has come as far as the last output.
+    assert page.locator(".fl-table td").last.inner_text() == "$5-$10"
+    assert page.locator(".fl-caption").last.inner_text() == "Prices. From $5 to $10."
     assert page.locator(".jp-RenderedText[data-mime-type*='stderr']").count() == 0
