@@ -16,12 +16,12 @@ from fltools.checks import BadSetting
 from fltools.datasets.loading import OwnData, source_of
 from fltools.datasets.named import DATASETS
 from fltools.datasets.tables import as_text
-from fltools.display.cells import MISSING, Columns, as_numbers, columns_of, printed
 from fltools.display.names import read_escapes
-from fltools.display.scraps import COLUMNS, scraps
 from fltools.models.deep import FULL_WIDTH
 from fltools.runs.own_code import OwnModel
 from fltools.runs.run import Run
+from fltools.tabular.cells import MISSING, Columns, as_numbers, columns_of, printed
+from fltools.tabular.scraps import COLUMNS, scraps
 
 TITLE = "fltools/title"  # In an output's metadata, for the index of figures.
 _SYMBOLS = "α\\alpha β\\beta δ\\delta τ\\tau ρ\\rho ε\\varepsilon ±\\pm √\\surd −- ′' << >> ||"

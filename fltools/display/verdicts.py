@@ -6,8 +6,8 @@ from html import escape
 from typing import Any
 
 from fltools.claims.judging import Claim
-from fltools.display.cells import columns_of
 from fltools.display.outputs import downloads, show_data
+from fltools.tabular.cells import columns_of
 
 METADATA_KEY = "fltools/claims"
 Row = Mapping[str, Any]  # A Claim as plain data.

@@ -12,7 +12,6 @@ from sphinx.errors import SphinxError
 from sphinx.util import logging
 
 from fltools.display.outputs import TITLE, anchor
-from fltools.display.scraps import SCRAP
 from fltools.publishing.chapters import ChapterFailed, execute
 from fltools.publishing.executed import chapter_names, executed_file, outputs
 from fltools.publishing.handouts import write_handouts
@@ -21,6 +20,7 @@ from fltools.publishing.plan import plan_file
 from fltools.publishing.scorecard import ClaimList, Finding, PrimaryClaims, Scorecard, claims
 from fltools.store.provenance import sources_digest
 from fltools.store.settings import PACKAGE, published_folder
+from fltools.tabular.scraps import SCRAP
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from typing import Any
 import pandas as pd
 
 from fltools.checks import BadSetting
-from fltools.display.cells import number_in
-from fltools.display.scraps import COLUMNS, SCRAP
+from fltools.tabular.cells import number_in
+from fltools.tabular.scraps import COLUMNS, SCRAP
 
 Place = str | os.PathLike[str]
 Row = dict[str, Any]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fltools.display.cells import Columns
+from fltools.tabular.cells import Columns
 
 SCRAP = "application/scrapbook.scrap"  # Each table has a MIME type that starts so.
 COLUMNS = "fltools/columns"  # In the output's metadata, as a saved notebook sorts a row's keys.
