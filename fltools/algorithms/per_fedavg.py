@@ -4,7 +4,7 @@ It follows the method of Fallah et al., as Reguieg et al. (arXiv:2309.01275) sta
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -14,6 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from fltools.algorithms.sgd import LocalSGD
 from fltools.checks import choice, positive, settle, whole
 from fltools.federated.local import Local
+from fltools.kernels.mps import IndexedPooling
 from fltools.samples import Batch, Samples
 from fltools.seeding import draw_seed, seeded
 from fltools.weights import plus
@@ -114,7 +115,9 @@ class PerFedAvg(LocalSGD):
 
 
 def _hessian_times(local: Local, v: Sequence[Tensor], batch: Batch) -> Sequence[Tensor]:
-    with sdpa_kernel(SDPBackend.MATH):  # The fused forms of attention have no second derivative.
+    # The fused forms of attention have no second derivative, and nor has Apple's max-pooling.
+    pooling = IndexedPooling() if local.device.type == "mps" else nullcontext()
+    with sdpa_kernel(SDPBackend.MATH), pooling:
         gradient = local.gradient(batch, create_graph=True)
     # A part of the gradient that is constant has no graph, and adds nothing.
     curved = [(g, part) for g, part in zip(gradient, v, strict=True) if g.requires_grad]

@@ -1,9 +1,11 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 import fltools
 from fltools import Client, Local, PerFedAvg, Samples, federate
@@ -129,3 +131,64 @@ def test_the_exact_form_differentiates_attention_twice(digits):
         for v in ["exact", "finite-difference"]
     )
     torch.testing.assert_close(exact, close, atol=1e-4, rtol=0)
+
+
+class AsOnMps(TorchFunctionMode):
+    """Pooling without indices has no second derivative, as PyTorch's sources say of `mps`."""
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        result = function(*arguments, **(options or {}))
+        is_plain = function in (F.max_pool2d, torch.max_pool2d)
+        return FirstOrderOnly.apply(result) if is_plain else result
+
+
+class FirstOrderOnly(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, pooled):
+        return pooled.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        if torch.is_grad_enabled():
+            raise RuntimeError("max_pool2d is not infinitely differentiable")
+        return gradient
+
+
+class Pools(torch.nn.Module):
+    """Each way to ask for max-pooling."""
+
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(shape[0], classes, 3)
+        self.pool = torch.nn.MaxPool2d(3, stride=2, padding=1, ceil_mode=True)
+
+    def forward(self, images):
+        features = torch.max_pool2d(self.pool(self.conv(images)), 2, 1)
+        features, _ = F.max_pool2d(features, 2, return_indices=True)
+        return F.max_pool2d(input=features, kernel_size=features.shape[2:]).flatten(1)
+
+
+@pytest.mark.parametrize("make", [fltools.LeNet5, partial(fltools.VGG11, width=2), Pools])
+def test_the_exact_variant_pools_with_indices_where_mps_needs_them(make, digits):
+    torch.manual_seed(0)
+    model, batch = make((1, 8, 8), 10).eval(), digits.train.batch(range(6))
+
+    def direction(device):
+        local = Local(model, digits.train, F.cross_entropy, np.random.default_rng(0))
+        local.device = torch.device(device)  # Only its name: the tensors stay on the CPU.
+        return PerFedAvg(steps=1).meta_gradient(local, batch, batch, batch)
+
+    expected = direction("cpu")
+    with AsOnMps():
+        assert all(map(torch.equal, direction("mps"), expected))
+        with pytest.raises(RuntimeError, match="not infinitely differentiable"):
+            direction("cpu")
+
+
+def test_no_device_but_the_cpu_gets_the_channels_last_layout():
+    """It has broken the backward pass on `mps`. The device "meta" tracks layouts, and is no CPU."""
+    images = torch.zeros(2, 3, 8, 8)
+    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3))
+    model = fltools.accelerate(layers, images, channels_last=True)
+    assert not model(images).is_contiguous()
+    assert model.to("meta")(images.to("meta")).is_contiguous()
