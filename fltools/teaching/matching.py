@@ -31,15 +31,15 @@ class _Matcher:
         self._assignment = assignment
         self._by_id = {_key(student.id): {student} for student in students}
         self._by_alias: dict[str, set[Student]] = defaultdict(set)
-        self._by_mailbox: dict[str, set[Student]] = defaultdict(set)
+        self._by_short: dict[str, set[Student]] = defaultdict(set)
         self._by_letters: dict[str, set[Student]] = defaultdict(set)
         for student in students:
             for alias in (student.id, *student.aliases):
-                mailbox = alias.partition("@")[0]
+                short = alias.partition("@")[0].removesuffix(".0")  # pandas writes 12 as 12.0.
                 self._by_alias[_key(alias)].add(student)
-                self._by_mailbox[_key(mailbox)].add(student)
+                self._by_short[_key(short)].add(student)
                 self._by_letters[heading_key(alias)].add(student)
-                self._by_letters[heading_key(mailbox)].add(student)
+                self._by_letters[heading_key(short)].add(student)
             name = words(student.name)
             for turn in range(len(name)):  # The name in either order.
                 self._by_letters["".join(name[turn:] + name[:turn])].add(student)
@@ -52,7 +52,7 @@ class _Matcher:
         )
 
     def _exactly(self, text: str) -> set[Student]:
-        return self._by_alias.get(_key(text)) or self._by_mailbox.get(_key(text), set())
+        return self._by_alias.get(_key(text)) or self._by_short.get(_key(text), set())
 
     def _loosely(self, text: str) -> set[Student]:
         return self._exactly(text) or self._by_letters.get(heading_key(text), set())

@@ -15,6 +15,7 @@ CLASS = [
     Student("j_smith", ""),
     Student("jsmith", ""),
     Student("400123", ""),
+    Student("400124.0", ""),
     Student("pat.o'neil@x.edu", ""),
 ]
 STAMP = "attempt_2027-12-01-12-00-00"
@@ -32,6 +33,7 @@ def owners(tmp_path, *names):
     ("name", "owner"),
     [
         ("1.ipynb", "1"),
+        ("400124.ipynb", "400124.0"),
         ("Twin Owl_t1.ipynb", "t1"),
         ("Homework 1/T2.ipynb", "t2"),
         ("pat.o'neil.ipynb", "pat.o'neil@x.edu"),

@@ -12,6 +12,7 @@ from nbgrader.apps.baseapp import NbGrader
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.plugins import CsvExportPlugin
 
+from fltools.teaching import execution
 from fltools.teaching.course import Course
 
 pytestmark = pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")  # From nbgrader.
@@ -83,6 +84,35 @@ def test_no_time_limit_and_a_stray_exit_cost_nothing(small, timeout):
     cell(notebook, "double").source += "\n__import__('time').sleep(0.2)"
     small.hand_in("ab12.ipynb", notebook)
     assert small.grade()["ab12"]["total"] == "80"
+
+
+def test_a_notebook_that_has_used_up_its_time_still_takes_its_tests(small, monkeypatch):
+    monkeypatch.setattr(execution, "_CELLS_IN_ALL", -1)
+    notebook = small.doubling()
+    notebook.cells.insert(4, new_code_cell("while True: pass"))
+    small.hand_in("ab12.ipynb", notebook)
+    row = small.grade()["ab12"]
+    assert row["total"] == "80"
+    assert "used up its time" in row["reason"]
+
+
+def test_nbgraders_late_penalty_counts(small):
+    add_settings(small, 'c.LateSubmissionPlugin.penalty_method = "zero"\n')
+    with Course(small.course).gradebook() as book:
+        book.update_or_create_assignment("sums", duedate="2027-01-30 12:00:00")
+    folder = small.course / "submitted/ab12/sums"
+    folder.mkdir(parents=True)
+    (folder / "timestamp.txt").write_text("2027-02-02 12:00:00")
+    small.hand_in("ab12.ipynb", small.doubling())
+    row = small.grade()["ab12"]
+    assert (row["automatic"], row["total"]) == ("80", "0")
+    assert "late, which costs 80" in row["reason"]
+
+
+def test_a_short_name_that_fits_two_assignments_is_refused(small, capsys):
+    assert small.release_own(small.sums(), name="a1-other") == 0
+    assert small.release("a1") == 1
+    assert "fits a1-partitions and a1-other" in capsys.readouterr().err
 
 
 def test_the_users_own_python3_kernel_is_not_used(small, tmp_path, monkeypatch):
