@@ -60,7 +60,7 @@ def _fitted_scale(raw: Raw) -> _Scale:
         training = block[raw.targets.parts[rows] == TRAIN]
         if len(training):
             by_feature = np.moveaxis(training, raw.axis, 0).reshape(features, -1)
-            scaler.partial_fit(by_feature.astype(float).T)
+            scaler.partial_fit(by_feature.astype(float, copy=False).T)
     mean, std = scaler.mean_, scaler.scale_
 
     # A feature that varies by rounding alone is flat. Its size sets the scale of a test value.

@@ -18,7 +18,9 @@ from fltools.datasets.parts import TRAIN
 from fltools.datasets.raw import Raw
 from fltools.datasets.sheet import Sheet
 from fltools.datasets.tables import heading_key
-from fltools.datasets.targets import listed, targets_of
+from fltools.datasets.targets import Targets, listed, targets_of
+
+_TOTALS = r"(grand )?(totals?|sum|summe|gesamt|mean|average):?"
 
 
 @dataclass
@@ -64,15 +66,55 @@ def _names(sheet: Sheet, cells: Any) -> np.ndarray:
     return np.array([str(name) for name in distinct])[codes]
 
 
-def _why_unusable(heading: str, training: Any, *, is_kept: bool) -> str | None:
-    """What shows only once the numbers are read and the training rows are known."""
-    if not training.count():
-        return "empty in the training rows"
-    if is_kept:
-        return None
-    if training.dtype.kind not in "fiu" and training.nunique() > max(10, training.count() / 2):
+def _refuse_footers(sheet: Sheet, columns: roles.Columns, label: int) -> None:
+    """Below a column of labels, a total or a note on the source would pass for a class."""
+    last = columns[label].iloc[-5:]
+    is_alone = last.map(columns[label].value_counts()) == 1
+    if not is_alone.any():
+        return
+    filled = sum(cells.iloc[-5:].notna().astype(int) for cells in columns.values())
+    is_total = last.astype(str).str.fullmatch(_TOTALS, case=False)
+    sheet.refuse(last, is_alone & (is_total | (filled == 1)), "{!r} is no sample. Remove the row")
+
+
+def _why_unusable(training: Any) -> str | None:
+    """What shows only in the training rows."""
+    if training.dtype.hasobject and training.nunique(dropna=False) == 1:
+        return "always the same"
+    if training.dtype.hasobject and training.nunique() > max(10, training.count() / 2):
         return "names or free text"
-    return why_no_feature(heading, training)
+    return None
+
+
+def _read_features(
+    sheet: Sheet, columns: dict[int, Any], found: _Roles, kept: set[int], is_training: np.ndarray
+) -> None:
+    """Turn text into numbers where it holds them, and leave out what then proves no feature."""
+    were_text = {i for i in found.features if columns[i].dtype.hasobject}
+    columns |= read_numbers(sheet, {i: columns[i] for i in found.features})
+    for i in found.features:
+        training, reason = columns[i][is_training], None
+        if not training.count():
+            reason = "empty in the training rows"
+        elif i in were_text and i not in kept:
+            reason = _why_unusable(training) or why_no_feature(sheet.headings[i], columns[i])
+        if reason:
+            found.left_out[i] = reason
+    found.features = [i for i in found.features if i not in found.left_out]
+    if not found.features:
+        others = _left_out(sheet, columns, found.left_out)
+        remedy = f"To use one of {others}, pass keep=NAME" if others else "Add some columns"
+        raise BadSetting(f"{sheet.path} has no features. {remedy}.")
+
+
+def _targets(sheet: Sheet, columns: roles.Columns, found: _Roles, *, classes: bool) -> Targets:
+    labels = _names(sheet, columns[found.label])
+    _refuse_footers(sheet, columns, found.label)
+    if not classes:
+        (numbers,) = read_numbers(sheet, {found.label: columns[found.label]}).values()
+        labels = numbers.to_numpy()
+    clients = None if found.client is None else _names(sheet, columns[found.client])
+    return targets_of(sheet.path, labels, clients, found.parts, classes=classes)
 
 
 def _left_out(sheet: Sheet, columns: roles.Columns, reasons: dict[int, str]) -> str:
@@ -127,26 +169,10 @@ def read_columns(
     found = _assign(sheet, _without(columns, *dropped), label_at, client_at, kept)
     found.left_out |= dict.fromkeys(dropped, "as asked")
 
-    labels = _names(sheet, columns[found.label])
-    clients = None if found.client is None else _names(sheet, columns[found.client])
-    columns |= read_numbers(
-        sheet, {i: columns[i] for i in found.features + [found.label] * (not classes)}
-    )
-    labels = labels if classes else columns[found.label].to_numpy()
-    targets = targets_of(path, labels, clients, found.parts, classes=classes)
+    targets = _targets(sheet, columns, found, classes=classes)
+    _read_features(sheet, columns, found, kept, targets.parts == TRAIN)
 
-    for i in list(found.features):
-        training = columns[i][targets.parts == TRAIN]
-        if reason := _why_unusable(sheet.headings[i], training, is_kept=i in kept):
-            found.left_out[i] = reason
-            found.features.remove(i)
-    if not found.features:
-        others = _left_out(sheet, columns, found.left_out)
-        remedy = (
-            f"To use one of {others}, pass keep=NAME" if others else "Add some beside the labels"
-        )
-        raise BadSetting(f"{path} has no features. {remedy}.")
     raw = encoded(path, [(sheet.headings[i], columns[i]) for i in found.features], targets)
-    first, *others_told = _told(sheet, columns, found)
-    raw.told = [first, *raw.told, *others_told]
+    on_roles, *on_the_rest = _told(sheet, columns, found)
+    raw.told = [on_roles, *raw.told, *on_the_rest]
     return raw

@@ -9,10 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from fltools.checks import Refusal
 from fltools.store.files import write_atomically
+from fltools.store.locks import exclusively
 
 TIMEOUT_SECONDS = 5
 OFFLINE_ADVICE = (
@@ -84,7 +83,7 @@ def open_or_download(name: str, folder: Path) -> tuple[Any, Any]:
         return parts
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / f".{name}.lock"):
+        with exclusively(folder / f".{name}.lock"):
             return _try_open(name, folder) or _unpacked(name, folder) or _download(name, folder)
     except Exception as error:
         inner, files = LAYOUTS[name]

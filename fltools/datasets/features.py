@@ -11,7 +11,6 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fltools.datasets.parts import TRAIN
 from fltools.datasets.raw import Raw, Rows, check_size, spans
-from fltools.datasets.sheet import each_distinct
 from fltools.datasets.targets import Targets, gist, listed, tidy
 
 MOST_CATEGORIES = 100
@@ -22,7 +21,10 @@ class _Numbers(NamedTuple):
     values: np.ndarray
 
     def inputs(self, rows: slice) -> np.ndarray:
-        return self.values[rows]
+        return self.values[None, rows]
+
+    def are_whole(self) -> bool:
+        return self.values.dtype.kind in "iu" or not (self.values % 1).any()
 
 
 class _Categories(NamedTuple):
@@ -33,7 +35,7 @@ class _Categories(NamedTuple):
     names: list[str]
 
     def inputs(self, rows: slice) -> np.ndarray:
-        return np.asarray(self.table[self.codes[rows]].toarray())
+        return np.asarray(self.table[self.codes[rows]].toarray()).T
 
 
 def _numbers(cells: Any, is_training: np.ndarray) -> _Numbers:
@@ -46,14 +48,16 @@ def _numbers(cells: Any, is_training: np.ndarray) -> _Numbers:
 
 def _categories(cells: Any, is_training: np.ndarray) -> _Categories:
     """A gap is a category of its own. One that training lacks is marked by no indicator."""
-    codes, distinct = pd.factorize(each_distinct(cells, gist).fillna(_GAP), sort=True)
+    as_written, texts = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
+    spellings = [_GAP if pd.isna(text) else tidy(text) for text in texts]
+    gists = [gist(spelling) for spelling in spellings]
+    distinct, first, of_text = np.unique(gists, return_index=True, return_inverse=True)
+    codes = of_text.astype(np.min_scalar_type(len(distinct)))[as_written]
     encoder = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, dtype=bool)
     table = encoder.fit(codes[is_training, None]).transform(np.arange(len(distinct))[:, None])
 
-    first_rows = np.unique(codes, return_index=True)[1]
-    spellings = cells.iloc[first_rows].fillna(_GAP).tolist()
     marked = table.T.tolil().rows  # The categories that each indicator stands for.
-    names = [tidy(spellings[own[0]]) if len(own) == 1 else "(other)" for own in marked]
+    names = [spellings[first[own[0]]] if len(own) == 1 else "(other)" for own in marked]
     return _Categories(codes, table, names)
 
 
@@ -81,7 +85,9 @@ def encoded(path: Path, columns: Sequence[tuple[str, Any]], targets: Targets) ->
 
     def blocks() -> Iterator[np.ndarray]:
         for rows in spans(shape):
-            yield np.column_stack([piece.inputs(rows) for piece in pieces]).astype(float)
+            yield np.concatenate([piece.inputs(rows) for piece in pieces]).T.astype(
+                float, order="C"
+            )
 
     kinds = {
         "Numbers": numbers,
@@ -95,5 +101,5 @@ def encoded(path: Path, columns: Sequence[tuple[str, Any]], targets: Targets) ->
         told=[f"{kind}: {listed(entries, 30)}." for kind, entries in kinds.items() if entries],
         features=tuple(features),
         indicators=indicators,
-        are_whole=all(cells.dtype.kind in "iu" for _, cells in columns),
+        are_whole=all(isinstance(p, _Numbers) and p.are_whole() for p in pieces),
     )

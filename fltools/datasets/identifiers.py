@@ -23,6 +23,7 @@ def _counts_rows(values: np.ndarray) -> bool:
     """Whether whole numbers all differ, and either keep rising or falling, or leave few gaps."""
     if len(values) < ENOUGH_ROWS or not all(pd.Index(v).is_unique for v in (values[:999], values)):
         return False
+    values = values.astype(float)
     steps = np.diff(values)
     return bool(
         (steps > 0).all() or (steps < 0).all() or np.mean(np.diff(np.sort(values)) == 1) > 0.8
@@ -52,5 +53,5 @@ def why_no_feature(heading: str, cells: Any) -> str | None:
         return None
     if is_number and _counts_rows(present.to_numpy()):
         return "a counter"
-    texts = [str(cell) for cell in present.iloc[:200].tolist()]
+    texts = [str(cell).removesuffix(".0") for cell in present.iloc[:200].tolist()]
     return "a date" if sum(bool(_DATE.fullmatch(t)) for t in texts) > 0.8 * len(texts) else None

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,7 @@ from fltools.store import reads, settings
 from fltools.store.keys import Own
 
 at_hand: dict[str, Data] = {}  # The reader's last data set, by its content.
+_told: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ def _named(name: str, folder: Path, standardise: bool = True) -> Data:
 
 def _tell(report: str) -> None:
     """To a notebook's output, or to a terminal without getting into what a program prints."""
+    _told.add(report)
     print(report, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr, flush=True)
 
 
@@ -89,12 +91,12 @@ def _own(path: Path, options: Options, state_of_its_files: int) -> OwnData:
 
 
 def dataset_of(
-    given: object, options: Options | None = None, *, tell: Callable[[str], None] = _tell
+    given: object, options: Options | None = None, *, quiet: bool = False
 ) -> str | OwnData:
     """A data set's name or, for a path, the reader's data as its files are now.
 
     Args:
-        tell: Gets the report, if the files had to be read.
+        quiet: Whether to hold back the report, which is otherwise printed the first time.
     """
     options = options or Options()
     if isinstance(given, OwnData):
@@ -109,10 +111,9 @@ def dataset_of(
     for file in image_files(found) if found.is_dir() else [found]:
         reads.note("file", str(file))
         states.append((file, reads.state_of(f"file:{file}")))
-    readings = _own.cache_info().misses
     own = _own(found, options, hash(tuple(states)))
-    if _own.cache_info().misses > readings:
-        tell(own.report)
+    if own.report not in _told and not quiet:
+        _tell(own.report)
     return own
 
 

@@ -71,8 +71,8 @@ def is_copy(sheet: Sheet, cells: Any, labels: Any) -> bool:
         return False
     words = set(words_of(sheet.headings[cells.name]))
     is_alike = words & {*LABELS, *_OUTCOMES, *words_of(sheet.headings[labels.name])}
-    is_equal = len(cells) >= ENOUGH_ROWS and cells.astype(str).equals(labels.astype(str))
-    return bool(is_alike or is_equal)
+    ours, theirs = ([str(cell).removesuffix(".0") for cell in c.unique()] for c in (cells, labels))
+    return bool(is_alike) or (ours == theirs and len(cells) >= ENOUGH_ROWS)
 
 
 def _rivals(sheet: Sheet, columns: Columns, chosen: int) -> list[int]:

@@ -13,7 +13,7 @@ from fltools.checks import BadSetting
 
 Row = tuple[int, list[str]]
 _SAVE = 'In a spreadsheet, save it as "CSV UTF-8".'
-_HEAD_BYTES = 10**7
+_HEAD_BYTES = 10**6
 # No Western word has four accents in a row, or a sign such as ³ inside it.
 _GARBLED = re.compile(r"[^\0-\x7f\xa0]{4}|[A-Za-z][£¥¦³¹¼¾¿¯][a-z]")
 

@@ -22,7 +22,7 @@ def tidy(name: str) -> str:
 
 def gist(name: str) -> str:
     """What is left of a name without case, quotes, a final full stop, and gaps between words."""
-    bare = tidy(name).casefold().strip("'\"").rstrip(".")
+    bare = unicodedata.normalize("NFKC", tidy(name)).casefold().strip("'\"").rstrip(".")
     return re.sub(r"(?<!\d)[\s_]|[\s_](?!\d)|(?<=[^\W\d])-(?=[^\W\d])", "", bare)
 
 
@@ -54,7 +54,7 @@ class Targets:
     def is_tidied(self) -> bool:
         """Whether some label or client was read under a tidier name."""
         texts = [a for a in self.as_read[:2] if a is not None and a.dtype.kind == "U"]
-        return any(tidy(name) != name for array in texts for name in set(array.ravel().tolist()))
+        return any(tidy(name) != name for array in texts for name in np.unique(array).tolist())
 
 
 def _whole_numbers(origin: object, names: list[str]) -> list[int] | None:
@@ -119,7 +119,8 @@ def _check_classes(origin: object, labels: np.ndarray, names: list[Any]) -> None
 def _numbers(origin: object, labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind not in "fiub" or not np.isfinite(labels).all():
         raise BadSetting(f"{origin}: with classes=False, every label must be a finite number.")
-    return labels.astype(np.float32 if labels.dtype.kind == "f" else np.int64)
+    are_tokens = labels.dtype.kind in "iu" and labels.ndim > 1
+    return labels.astype(np.int64 if are_tokens else np.float32)
 
 
 def targets_of(

@@ -53,11 +53,18 @@ def table(rows: int, *, mixed: bool) -> pd.DataFrame:
     return frame.assign(label=rng.choice(["well", "ill"], rows))
 
 
+def pixels() -> pd.DataFrame:
+    """Many short numbers, as in MNIST."""
+    bytes_ = grey_images()[:45_000].reshape(45_000, -1)
+    return pd.DataFrame(bytes_ * (bytes_ > 230)).add_prefix("pixel").assign(label=LABELS[:45_000])
+
+
 FILES: dict[str, Callable[[Path], None]] = {
     "numbers.csv": lambda path: table(335_000, mixed=False).to_csv(path, index=False),
     "mixed.csv": lambda path: table(320_000, mixed=True).to_csv(
         path, sep=";", decimal=",", index=False
     ),
+    "pixels.csv": lambda path: pixels().to_csv(path, index=False),
     "bytes.npz": lambda path: np.savez(path, x=grey_images(), y=LABELS),
     "floats.npz": lambda path: np.savez(path, x=grey_images().astype(np.float32), y=LABELS),
     "small-images": png_files,
@@ -89,7 +96,7 @@ def measured(path: Path) -> tuple[float, int, int]:
 
 
 def loading() -> None:
-    """A table's size is that of its file, and any other's is that of its inputs as float32."""
+    """The data's size is that of its inputs as float32, or that of a CSV file if it is larger."""
     for name, write in FILES.items():
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder) / name)
@@ -99,12 +106,13 @@ def loading() -> None:
                 print(f"Loading photos of 12 megapixels: {seconds / 20:.3f} s each", flush=True)
                 continue
             is_table = path.suffix == ".csv"
-            inputs = f", {size / 1e6:.0f} MB of inputs" * is_table
-            size = path.stat().st_size if is_table else size
+            sizes = f"a file of {path.stat().st_size / 1e6:.0f} MB, " * is_table
+            sizes += f"{size / 1e6:.0f} MB of inputs"
+            size = max(size, path.stat().st_size if is_table else 0)
         is_met = peak < 2 * size and (seconds < 5 or not is_table)
         found = f"{seconds:.1f} s, {peak / size:.2f} times its memory"
         target = f"target under 2 times{' and 5 s' * is_table}, {'met' if is_met else 'MISSED'}"
-        print(f"Loading {name} ({size / 1e6:.0f} MB{inputs}): {found}; {target}", flush=True)
+        print(f"Loading {name} ({sizes}): {found}; {target}", flush=True)
 
 
 def silence() -> None:

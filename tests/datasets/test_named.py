@@ -1,9 +1,11 @@
 import gzip
 import hashlib
 import pickle
+import shutil
 import struct
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -166,3 +168,19 @@ def test_a_broken_pacs_image_is_named(tiny_pacs):
 def test_missing_pacs_explains_the_layout():
     with pytest.raises(OSError, match=r"<domain>/<class>.*scale=smoke"):
         fltools.load("pacs")
+
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+@pytest.mark.real_data
+@pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's package dataset-fashion-mnist")
+def test_the_real_fashion_mnist_is_read_from_its_gz_files_and_learnt(tmp_path):
+    shutil.copytree(FASHION, tmp_path / "FashionMNIST/raw")
+    data = fltools.load("fashion-mnist", folder=tmp_path)
+    assert (len(data.train), len(data.test), data.classes[9]) == (60_000, 10_000, "Ankle boot")
+    assert (data.mean.item(), data.std.item()) == pytest.approx((0.286, 0.353), abs=1e-3)
+    clients = fltools.split(data, fltools.iid(data.train.labels, clients=5))
+    model = fltools.TwoLayer(data.train.shape, classes=10)
+    *_, last = fltools.federate(model, clients, fltools.FedAvg(steps=50, lr=0.1), rounds=6)
+    assert fltools.evaluate(model, data.test, weights=last.weights).accuracy > 0.78
