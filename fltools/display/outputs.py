@@ -175,20 +175,31 @@ def _step(run: Run) -> str:
     return str(lr)
 
 
+def _samples(run: Run) -> str:
+    return "images" if len(source_of(run.dataset).shape) == 3 else "samples"
+
+
 def _data(run: Run) -> str:
-    return title_of(run.dataset) + (f" ({run.subset:,} training images)" if run.subset else "")
+    subset = f" ({run.subset:,} training {_samples(run)})" if run.subset else ""
+    return title_of(run.dataset) + subset
+
+
+def _clients(runs: list[Run]) -> str:
+    counts = _listed(run.clients for run in runs)
+    if all(run.partition == "natural" for run in runs):
+        return f"the data's own {counts} clients"
+    sizes = _listed(f"{run.client_size:,}" for run in runs if run.client_size)
+    return f"{counts} clients" + (f" of {sizes} {_samples(runs[0])}" if sizes else "")
 
 
 def describe(runs: Iterable[Run], *, bands: bool = True) -> str:
     """A sentence that states the data, model, clients, rounds and seeds behind a figure."""
     runs = list(runs)
     seeds = sorted({run.seed for run in runs})
-    sizes = _listed(f"{run.client_size:,}" for run in runs if run.client_size)
     parts = [
         _listed(map(_data, runs)),
         _listed(_model(run, runs) for run in runs),
-        f"{_listed(run.clients for run in runs)} clients"
-        + (f" of {sizes} images" if sizes else ""),
+        _clients(runs),
         f"{' or '.join(dict.fromkeys(f'{run.rounds:,}' for run in runs))} rounds",
         f"step size {_listed(map(_step, runs))}",
         f"seed {seeds[0]} alone" if len(seeds) == 1 else f"seeds {_listed(seeds)}",

@@ -88,6 +88,8 @@ def client_colour(client: int) -> str:
 
 def alpha_colour(alpha: float) -> Any:
     """The colour of a concentration: dark for strong skew, light for little."""
+    if math.isnan(alpha):  # The partition has none.
+        return colour("reference")
     return mpl.colormaps["viridis"](
         float(np.interp(math.log10(alpha), [-1, 0, 1], [0, 0.65, 0.88]))
     )

@@ -13,29 +13,33 @@ from fltools.store import settings
 _INJECTED = "# Parameters\n"  # papermill runs its values as a cell of their own, under this.
 
 
-def _assigned(cell: str) -> set[str]:
-    """The names that a cell of parameters sets. A cell that also calls `parameters` is none."""
+def _assigned(cell: str) -> dict[str, str]:
+    """What a cell of parameters sets, as it is written. A cell that calls `parameters` is none."""
     try:
         statements = ast.parse(cell).body
     except SyntaxError:
-        return set()
+        return {}
     if any("parameters(" in ast.unparse(line) for line in statements):
-        return set()
-    targets: list[ast.expr] = [
-        line.target for line in statements if isinstance(line, ast.AnnAssign)
-    ]
-    targets += [t for line in statements if isinstance(line, ast.Assign) for t in line.targets]
-    names = {target.id for target in targets if isinstance(target, ast.Name)}
-    return {name for name in names if not name.startswith(("_", "PAPERMILL_"))}
+        return {}
+    found = {}
+    for line in statements:
+        if isinstance(line, ast.Assign | ast.AnnAssign) and line.value:
+            for target in line.targets if isinstance(line, ast.Assign) else [line.target]:
+                if isinstance(target, ast.Name) and not target.id.startswith(("_", "PAPERMILL_")):
+                    found[target.id] = ast.unparse(line.value)
+    return found
 
 
-def _names_set(namespace: Mapping[str, Any], known: Collection[str]) -> set[str]:
+def _written(cells: Sequence[str], known: Collection[str]) -> dict[str, str]:
     """What the parameters cell, as it last ran, and papermill's cell have set."""
-    cells = namespace.get("In", [])
-    injected = [_assigned(cell) for cell in cells if cell.startswith(_INJECTED)]
-    typed = [_assigned(cell) for cell in cells if not cell.startswith(_INJECTED)]
-    typed = [names for names in typed if 2 * len(names & set(known)) > len(known)]
-    return set().union(*injected[-1:], *typed[-1:])
+    typed, injected = dict[str, str](), dict[str, str]()
+    for cell in cells:
+        assigned = _assigned(cell)
+        if cell.startswith(_INJECTED):
+            injected = assigned
+        elif 2 * len(assigned.keys() & set(known)) > len(known):
+            typed = assigned
+    return typed | injected
 
 
 def _options(namespace: Mapping[str, Any], names: Collection[str]) -> Options:
@@ -53,19 +57,20 @@ def read_given(
 ) -> tuple[dict[str, Any], Options]:
     """The parameters that are set, each read and checked, and the options for the reader's data."""
     extra = [name for name in OPTIONS if "dataset" in known and name not in known]
-    names = _names_set(namespace, known)
-    for name in sorted(names - {*known, *extra}):
+    written = _written(namespace.get("In", []), known)
+    for name in sorted(written.keys() - {*known, *extra}):
         others = suggestion(name, [*known, *extra])
         raise BadSetting(f"This chapter has no parameter {name!r}. {others}")
-    # In a notebook, a `label` that no cell of parameters has set is some other variable.
-    options = _options(namespace, names & set(extra) if "In" in namespace else extra)
+    if "In" in namespace:  # A `label` that no cell of parameters has set is some other variable.
+        extra = [name for name in extra if written.get(name, "None") != "None"]
+    options = _options(namespace, extra)
 
     given: dict[str, Any] = {}
     for name, example in known.items():
         if namespace.get(name) is None:
             continue
         if name == "dataset" and name not in choices:
-            given[name] = dataset_of(namespace[name], options, tell=lambda report: None)
+            given[name] = dataset_of(namespace[name], options, quiet=True)
         elif name in choices:
             given[name] = one_of(choices[name])(name, namespace[name])
         else:

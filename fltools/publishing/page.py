@@ -18,7 +18,7 @@ from fltools.store.settings import book_folder
 _STYLE = """
 :root { --pst-color-border: #ccc; --pst-color-text-muted: #555; }
 body { font: 16px/1.55 system-ui, sans-serif; margin: auto; max-width: 50rem; padding: 1rem; }
-pre { background: #f5f5f5; overflow-x: auto; padding: 0.6rem; }
+pre { background: #f5f5f5; overflow-wrap: anywhere; white-space: pre-wrap; padding: 0.6rem; }
 table { border-collapse: collapse; display: block; overflow-x: auto; }
 th, td { border-bottom: 1px solid #ccc; padding: 0.3rem 0.5rem; }
 summary { color: #555; cursor: pointer; }

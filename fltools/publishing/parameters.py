@@ -110,6 +110,15 @@ class _NoAlpha(float):
     def __format__(self, _: str) -> str:
         return "none"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _NoAlpha)
+
+    def __hash__(self) -> int:
+        return 0
+
+
+_NO_ALPHA = _NoAlpha("nan")
+
 
 def _fit_partition(values: dict[str, Any], given: Collection[str], *, has_clients: bool) -> None:
     """Use the clients that the reader has named, and void what the partition has no use for."""
@@ -119,7 +128,7 @@ def _fit_partition(values: dict[str, Any], given: Collection[str], *, has_client
         values["partition"] = "natural"
     partition, voided = values["partition"], dict[str, Any]()
     if partition not in WITH_ALPHA:
-        voided |= {"alpha": _NoAlpha("inf"), "alphas": [_NoAlpha("inf")]}
+        voided |= {"alpha": _NO_ALPHA, "alphas": [_NO_ALPHA]}
     if partition not in WITH_CLIENT_SIZE:
         voided["client_size"] = None
     if partition == "natural":

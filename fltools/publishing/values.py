@@ -128,7 +128,7 @@ _SETTINGS: dict[str, Reader] = {
     "jobs": partial(count, most=4096),
     "scheduler": lambda name, value: address_of(value),
     "seed": partial(count, least=0, most=2**53),
-    "dataset": lambda name, value: dataset_of(value, tell=lambda report: None),
+    "dataset": lambda name, value: dataset_of(value, quiet=True),
     "alpha": amount,
     "lr": amount,
     "inner_lr": partial(amount, zero=True),
