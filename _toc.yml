@@ -67,6 +67,7 @@ parts:
       - file: book/manual/clusters
       - file: book/manual/library
       - file: book/manual/algorithms
+      - file: book/manual/scoring
       - file: book/manual/geometry
       - file: book/manual/results
       - file: book/manual/speed
