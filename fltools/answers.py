@@ -114,7 +114,8 @@ def loss_and_answers(outputs: Tensor, labels: Tensor, loss: Loss) -> tuple[float
 
 def measure(metric: Metric, outputs: Tensor, labels: Tensor, answers: Answers | None) -> float:
     """A metric of (outputs, labels), or one of scikit-learn's, which starts with ``y_true``."""
-    first, second, *_ = [*inspect.signature(metric).parameters, "", ""]
+    parameters = inspect.signature(metric).parameters
+    first, second, *_ = [*parameters, "", ""]
     if first not in ("y_true", "y1"):
         return float(metric(outputs.cpu(), labels.cpu()))
     if answers is None:
@@ -126,4 +127,8 @@ def measure(metric: Metric, outputs: Tensor, labels: Tensor, answers: Answers | 
     if second in ("y_pred", "y2") and getattr(metric, "__name__", "") != "log_loss":
         return float(metric(right, scores.argmax(1).numpy()))
     probabilities = scores.softmax(1).numpy()
-    return float(metric(right, probabilities[:, 1] if scores.shape[1] == 2 else probabilities))
+    if scores.shape[1] == 2:
+        return float(metric(right, probabilities[:, 1]))
+    # A client's test set may lack a class, so we say which class each column is for.
+    columns = {"labels": list(range(scores.shape[1]))} if "labels" in parameters else {}
+    return float(metric(right, probabilities, **columns))

@@ -47,6 +47,8 @@ def _members(groups: np.ndarray, count: int) -> list[np.ndarray]:
 
 
 def _checked(part: ArrayLike, client: int, samples: int) -> np.ndarray:
+    if isinstance(part, Client):
+        raise BadSetting("These are clients already. Give them to federate, without split.")
     rows = np.asarray(part)
     if not rows.size:
         raise BadSetting(f"Client {client} has no samples. Remove it from the partition.")
@@ -118,7 +120,8 @@ def natural(data: Data) -> list[Client]:
     """
     if data.train.domains is None or data.test.domains is None:
         raise BadSetting(
-            "This data has no clients of its own. Add a client column, or partition it."
+            "This data has no clients of its own. Name their column with client=NAME or a "
+            "chapter's -p client NAME, or partition the data."
         )
     train = _members(data.train.domains.cpu().numpy(), len(data.domains))
     test = _members(data.test.domains.cpu().numpy(), len(data.domains))

@@ -152,3 +152,9 @@ def test_a_loader_or_a_checkpoint_gets_advice_that_works(net, digits):
     wrapped = {f"module.{name}": tensor for name, tensor in weights.items()}
     with pytest.raises(BadSetting, match=r"removeprefix\('module.'\)"):
         fltools.along(fltools.line(wrapped, wrapped), net, digits.test)
+
+
+def test_a_metric_of_probabilities_takes_a_test_set_that_lacks_a_class(net, digits):
+    few = digits.test.subset((digits.test.labels < 3).nonzero()[:, 0])
+    score = fltools.evaluate(net, few, metric=metrics.log_loss)
+    assert score.metric == pytest.approx(score.loss)

@@ -102,14 +102,15 @@ def _report(raw: Raw, *, standardised: bool) -> str:
         samples += ". The last are data.validation, which no run trains on"
     lines = [f"Samples: {samples}."]
     for title, codes, names in [
-        ("Classes", targets.labels, targets.classes),
+        ("Classes, in all the samples", targets.labels, targets.classes),
         ("Clients", targets.domains, targets.places),
     ]:
         if codes is not None and names:
             counted = (f"{name} ({n:,})" for name, n in zip(names, np.bincount(codes), strict=True))
             lines.append(f"{title}: {listed(counted)}.")
     how = "standardised by the training samples" if standardised else "not standardised"
-    lines += [*raw.told, f"Inputs: of shape {raw.inputs.shape[1:]}, {how}."]
+    size = " × ".join(f"{side:,}" for side in raw.inputs.shape[1:])
+    lines += [*raw.told, f"Inputs: {size} numbers a sample, {how}."]
     name = raw.origin.name if isinstance(raw.origin, Path) else "your data"
     return "\n  ".join([f"Read {name}:", *lines])
 

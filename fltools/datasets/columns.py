@@ -11,7 +11,7 @@ import pandas as pd
 from fltools.checks import BadSetting
 from fltools.datasets import roles
 from fltools.datasets.features import encoded
-from fltools.datasets.identifiers import ENOUGH_ROWS, why_no_feature
+from fltools.datasets.identifiers import why_no_feature
 from fltools.datasets.marks import find_split
 from fltools.datasets.numerals import read_numbers
 from fltools.datasets.parts import TRAIN
@@ -77,6 +77,14 @@ def _refuse_footers(sheet: Sheet, columns: roles.Columns, label: int) -> None:
     sheet.refuse(last, is_alone & (is_total | (filled == 1)), "{!r} is no sample. Remove the row")
 
 
+def _days(sheet: Sheet, cells: Any) -> Any:
+    """Dates as days since 1970. One such as 01/02/2024 could be either of two."""
+    times = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+    problem = "{!r} cannot be kept as a date. Write it like 2024-02-01, or as a number"
+    sheet.refuse(cells, times.isna() & cells.notna(), problem)
+    return (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+
+
 def _why_unusable(training: Any) -> str | None:
     """What shows only in the training rows."""
     if training.dtype.hasobject and training.nunique(dropna=False) == 1:
@@ -92,6 +100,9 @@ def _read_features(
     """Turn text into numbers where it holds them, and leave out what then proves no feature."""
     were_text = {i for i in found.features if columns[i].dtype.hasobject}
     columns |= read_numbers(sheet, {i: columns[i] for i in found.features})
+    for i in kept:
+        if columns[i].dtype.hasobject and why_no_feature("kept", columns[i]) == "a date":
+            columns[i] = _days(sheet, columns[i])
     for i in found.features:
         training, reason = columns[i][is_training], None
         if not training.count():
@@ -122,13 +133,12 @@ def _left_out(sheet: Sheet, columns: roles.Columns, reasons: dict[int, str]) -> 
     return listed((f"{sheet.headings[i] or f'column {i + 1}'} ({reasons[i]})" for i in shown), 30)
 
 
-def _told(sheet: Sheet, columns: roles.Columns, found: _Roles) -> list[str]:
+def _told(sheet: Sheet, columns: roles.Columns, found: _Roles, targets: Targets) -> list[str]:
     def named(*numbers: int | None) -> str:
         return listed(repr(sheet.headings[i]) for i in numbers if i is not None) or "no column"
 
-    told = [
-        f"Label: {named(found.label)}. Client: {named(found.client)}. Split: {named(*found.split)}."
-    ]
+    by_role = {"Label": [found.label], "Client": [found.client], "Train or test": found.split}
+    told = [" ".join(f"{role}: {named(*numbers)}." for role, numbers in by_role.items())]
     if left_out := _left_out(sheet, columns, found.left_out):
         told.append(f"Left out: {left_out}.")
     ids = [i for i, reason in found.left_out.items() if reason == "an id"]
@@ -137,10 +147,10 @@ def _told(sheet: Sheet, columns: roles.Columns, found: _Roles) -> list[str]:
     ]
     if repeating and not found.split:
         told.append(f"Rows with one {named(*repeating)} may be in both sets, as no split is given.")
-    labels = columns[found.label]
-    telling = [i for i in found.features if roles.gives_away(columns[i], labels)]
-    if telling and len(labels) >= ENOUGH_ROWS:
-        told.append(f"The label can be read off {named(*telling)}. Drop it unless that is meant.")
+    if targets.classes:
+        telling = [i for i in found.features if roles.foretells(columns[i], targets.labels)]
+        if telling:
+            told.append(f"The label can be read off {named(*telling)}. Drop what is no input.")
     return told
 
 
@@ -173,6 +183,6 @@ def read_columns(
     _read_features(sheet, columns, found, kept, targets.parts == TRAIN)
 
     raw = encoded(path, [(sheet.headings[i], columns[i]) for i in found.features], targets)
-    on_roles, *on_the_rest = _told(sheet, columns, found)
+    on_roles, *on_the_rest = _told(sheet, columns, found, targets)
     raw.told = [on_roles, *raw.told, *on_the_rest]
     return raw

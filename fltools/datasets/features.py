@@ -14,7 +14,7 @@ from fltools.datasets.raw import Raw, Rows, check_size, spans
 from fltools.datasets.targets import Targets, gist, listed, tidy
 
 MOST_CATEGORIES = 100
-_GAP = "(gap)"
+_GAP = "(missing)"
 
 
 class _Numbers(NamedTuple):
@@ -79,7 +79,9 @@ def encoded(path: Path, columns: Sequence[tuple[str, Any]], targets: Targets) ->
             pieces.append(piece := _categories(cells, is_training))
             indicators += range(len(features), len(features) + len(piece.names))
             features += [f"{heading}={name}" for name in piece.names]
-            categories.append(f"{heading} ({listed(piece.names, 4)})")
+            named = listed((name for name in piece.names if name != _GAP), 4)
+            gaps = f"; {cells.isna().sum():,} missing" if cells.hasnans else ""
+            categories.append(f"{heading} ({named}{gaps})")
     shape = (len(is_training), len(features))
     check_size(path, shape)
 
@@ -90,9 +92,9 @@ def encoded(path: Path, columns: Sequence[tuple[str, Any]], targets: Targets) ->
             )
 
     kinds = {
-        "Numbers": numbers,
+        "Features that are numbers": numbers,
         "Gaps, filled with the median of the training rows": filled,
-        "Categories, with an input of 0 or 1 for each": categories,
+        "Features that are categories, with an input of 0 or 1 for each": categories,
     }
     return Raw(
         path,

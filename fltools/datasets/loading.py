@@ -186,9 +186,11 @@ def load(
         data = assemble(_read(found, options, classes=classes), standardise=standardise).data
         _tell(data.report)
         return data
+    raw = read_memory(name, test, classes=classes) if found is None else None
     options.check(found)
-    if found is None:
-        return assemble(read_memory(name, test, classes=classes), standardise=standardise).data
+    if raw is not None:
+        return assemble(raw, standardise=standardise).data
+    assert found is not None
     if folder:
         return _named(found, Path(folder).expanduser(), standardise is not False)
     with reads.unwatched():  # In its usual folder, a named data set counts by its name.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fltools.checks import BadSetting, suggestion
@@ -58,16 +59,30 @@ def _has_few_values(cells: Any) -> bool:
     return not is_measured and 1 < cells.nunique() <= min(_FEW_VALUES, len(cells) // 2)
 
 
-def gives_away(cells: Any, labels: Any) -> bool:
+def _renames(cells: Any, labels: Any) -> bool:
     """Whether a column is the label under other names."""
     if len(cells) < 2 or cells.iloc[:1000].nunique() != labels.iloc[:1000].nunique():
         return False
     return bool((pd.factorize(cells)[0] == pd.factorize(labels)[0]).all())
 
 
+def foretells(cells: Any, classes: np.ndarray) -> bool:
+    """Whether a column alone parts the classes, as a mark out of 100 parts passes from failures."""
+    rows = np.flatnonzero(cells.notna())[:: max(1, len(cells) // 2000)]
+    values, classes = cells.to_numpy()[rows], classes[rows]
+    codes = pd.factorize(values, sort=True)[0]
+    count = len(np.unique(classes))
+    if count < 2 or len(rows) < max(ENOUGH_ROWS, 5 * count):
+        return False
+    if len(np.unique(codes * (classes.max() + 1) + classes)) > codes.max() + 1:
+        return False  # Some value occurs in two classes.
+    changes = np.count_nonzero(np.diff(classes[np.argsort(codes)]))
+    return bool(changes < count or codes.max() < len(rows) / 10)
+
+
 def is_copy(sheet: Sheet, cells: Any, labels: Any) -> bool:
     """Whether a column gives the label away, and has its very values or a heading like it."""
-    if not gives_away(cells, labels):
+    if not _renames(cells, labels):
         return False
     words = set(words_of(sheet.headings[cells.name]))
     is_alike = words & {*LABELS, *_OUTCOMES, *words_of(sheet.headings[labels.name])}
@@ -79,7 +94,7 @@ def _rivals(sheet: Sheet, columns: Columns, chosen: int) -> list[int]:
     """The columns that could be the label as well. The weaker its heading, the more there are."""
     key = heading_key(sheet.headings[chosen])
     alike = [i for i in headed(sheet, LABELS) if i in columns]
-    rivals = [i for i in alike if gives_away(columns[i], columns[chosen])]
+    rivals = [i for i in alike if _renames(columns[i], columns[chosen])]
     rivals += headed(sheet, (*_PLAIN, "target"))
     last = max(i for i in columns if sheet.headings[i])
     doubtful = [] if key in _PLAIN else [*alike, *headed(sheet, _OUTCOMES)]

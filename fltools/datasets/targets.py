@@ -12,7 +12,10 @@ from fltools.datasets.parts import TEST, TRAIN, VALIDATION, every_fifth
 
 MOST_CLASSES = 1000
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
-_NOT_CLASSES = "To predict a number or a sequence, give classes=False to fltools.load."
+_NOT_CLASSES = (
+    "A Run or a chapter needs classes. To predict a number or a sequence in your own code, give "
+    "classes=False to fltools.load."
+)
 
 
 def tidy(name: str) -> str:
@@ -57,6 +60,15 @@ class Targets:
         return any(tidy(name) != name for array in texts for name in np.unique(array).tolist())
 
 
+def _plain(values: np.ndarray) -> np.ndarray:
+    """An array of numbers or text, also from one of objects as pandas gives it."""
+    if not values.dtype.hasobject:
+        return values
+    cells = ["" if cell is None else cell for cell in values.ravel().tolist()]
+    plain = np.array(cells).reshape(values.shape)
+    return plain.astype(str) if plain.dtype.hasobject else plain
+
+
 def _whole_numbers(origin: object, names: list[str]) -> list[int] | None:
     try:
         numbers = [float(name.replace(",", ".")) for name in names]
@@ -89,10 +101,9 @@ def _coded(origin: object, values: np.ndarray, what: str) -> tuple[np.ndarray, l
             f"{origin} has {what}s of shape {values.shape}. Give one {what} for each input, and "
             f"not a one-hot row. {_NOT_CLASSES}"
         )
-    comparable = values.astype(str) if values.dtype.hasobject else values
-    found, codes = np.unique(comparable, return_inverse=True)
+    found, codes = np.unique(values, return_inverse=True)
     spelt = [tidy(name) for name in found.astype(str).tolist()]
-    if missing := {"", "nan"} & set(spelt):
+    if missing := {"", "nan", "<NA>"} & set(spelt):
         raise BadSetting(f"{origin} has a missing {what} ({missing.pop()!r}). Fill it in.")
     numbers = _whole_numbers(origin, spelt) if what == "label" else None
     if numbers is None:
@@ -137,6 +148,8 @@ def targets_of(
     """
     if not len(labels):
         raise BadSetting(f"{origin} holds no samples. Add some.")
+    labels = _plain(labels)
+    clients = None if clients is None else _plain(clients)
     codes, names = _coded(origin, labels, "label") if classes else (_numbers(origin, labels), [])
     strata = codes if classes else np.zeros(len(labels), int)
     if classes:
@@ -152,6 +165,11 @@ def targets_of(
         parts = parts if (parts == TEST).any() else np.where(parts == VALIDATION, TEST, parts)
         key, is_held_out = parts if (parts == VALIDATION).any() else parts == TEST, False
 
+    if is_held_out and len(places) == len(labels):
+        raise BadSetting(
+            f"{origin} has another client for each sample, so none can be held out. Give clients "
+            "that many samples share."
+        )
     for part, word in [(TRAIN, "training"), (TEST, "test")]:
         if not (parts == part).any():
             raise BadSetting(f"{origin} has no {word} samples. Add some.")

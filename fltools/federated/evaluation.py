@@ -118,5 +118,9 @@ def evaluate_clients(
             rng = stream(draw_seed(stream(seed, "client", k)), "adapt")
             local = Local(worker, clients[k].train, fitted(loss), rng)
             own = _descend(local, steps, lr, batch_size)
-        (table[k],) = scorer.scores(own, [clients[k].test], loss, metric)
+        try:
+            (table[k],) = scorer.scores(own, [clients[k].test], loss, metric)
+        except Exception as error:
+            error.add_note(f"This was on client {k}'s test set.")
+            raise
     return scores

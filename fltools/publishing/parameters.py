@@ -120,12 +120,17 @@ class _NoAlpha(float):
 _NO_ALPHA = _NoAlpha("nan")
 
 
-def _fit_partition(values: dict[str, Any], given: Collection[str], *, has_clients: bool) -> None:
-    """Use the clients that the reader has named, and void what the partition has no use for."""
+def _choose_partition(values: dict[str, Any], given: Collection[str], *, has_clients: bool) -> None:
+    """Use the clients that the reader has named, unless another parameter asks for new ones."""
+    asks_for_new = {"partition", "clients", "alpha", "alphas"} & set(given)
+    if has_clients and "partition" in values and not asks_for_new:
+        values["partition"] = "natural"
+
+
+def _fit_partition(values: dict[str, Any], given: Collection[str]) -> None:
+    """Void what the partition has no use for."""
     if "partition" not in values:
         return
-    if has_clients and not {"partition", "clients", "alpha", "alphas"} & set(given):
-        values["partition"] = "natural"
     partition, voided = values["partition"], dict[str, Any]()
     if partition not in WITH_ALPHA:
         voided |= {"alpha": _NO_ALPHA, "alphas": [_NO_ALPHA]}
@@ -136,16 +141,21 @@ def _fit_partition(values: dict[str, Any], given: Collection[str], *, has_client
     values.update({name: voided[name] for name in voided.keys() & values.keys()})
     if unused := sorted(voided.keys() & set(given)):
         announce(f"The {partition} partition does not use {' or '.join(unused)}.")
+    if partition not in WITH_ALPHA:
+        announce(
+            f"The {partition} partition has no α, so the claims about one will read 'not run'. "
+            "To test them, pass -p partition dirichlet-client."
+        )
 
 
 def _tell_what_was_read(values: Mapping[str, Any]) -> None:
     for dataset in dict.fromkeys(v for v in values.values() if isinstance(v, OwnData)):
-        clients = ""
-        if shared(dataset).domains and "clients" in values:
-            is_natural = values.get("partition") in ("natural", "domain")
-            remedy = " To keep them, pass -p partition natural." * ("partition" in values)
-            clients = "" if is_natural else f"\n  This chapter cuts its own clients.{remedy}"
-        announce(dataset.report + clients)
+        lines = [dataset.report]
+        uses_them = values.get("partition") in ("natural", "domain")
+        if shared(dataset).domains and "clients" in values and not uses_them:
+            remedy = " To use yours, pass -p partition natural." * ("partition" in values)
+            lines.append(f"This chapter ignores your clients, and draws its own.{remedy}")
+        announce("\n  ".join(lines))
 
 
 def _fit_clients(values: dict[str, Any]) -> None:
@@ -227,8 +237,9 @@ def parameters(
         for value in values[name] if isinstance(values[name], list) else [values[name]]:
             if isinstance(value, int):
                 whole(name, value, least=fewest)
-    _fit_partition(values, given, has_clients=options.client is not None)
+    _choose_partition(values, given, has_clients=options.client is not None)
     _tell_what_was_read(values)
+    _fit_partition(values, given)
     _fit_clients(values)
     _fit_clients(usual)
 

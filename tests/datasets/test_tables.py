@@ -207,7 +207,7 @@ male,False,NA,test,b
 def test_categories_and_gaps_are_fitted_on_the_training_rows_alone(tmp_path):
     data, other = (table(tmp_path, MIXED.format(*row)) for row in [("male", 5), ("other", 9999)])
     assert data.features == (
-        "sex=(gap)", "sex=Female", "sex=male", "smoker=False", "smoker=True", "age",
+        "sex=(missing)", "sex=Female", "sex=male", "smoker=False", "smoker=True", "age",
     )  # fmt: skip
     assert torch.equal(data.train.inputs, other.train.inputs)
     originals = [part.inputs * data.std + data.mean for part in (data.train, other.test)]
@@ -217,7 +217,7 @@ def test_categories_and_gaps_are_fitted_on_the_training_rows_alone(tmp_path):
         originals[1], [[0, 0, 0, 0, 1, 9999], [0, 0, 1, 1, 0, 20]], rtol=1e-5
     )
     assert "median of the training rows: age (2)" in data.report
-    assert "sex ((gap), Female, male)" in data.report
+    assert "sex (Female, male; 1 missing)" in data.report
 
 
 def test_a_few_grades_are_categories_even_if_most_are_numbers(tmp_path):
@@ -299,3 +299,27 @@ def test_a_feature_that_is_flat_in_training_stays_sane_in_the_test_set(tmp_path,
     data = loaded(tmp_path, noise(w=np.where(LAST, 2 * flat, flat), is_test=LAST))
     assert data.train.inputs[:, 2].abs().max() < 1e-6
     assert 0 < data.test.inputs[:, 2].abs().max() <= 1
+
+
+def test_a_column_that_the_label_was_made_from_is_named(tmp_path):
+    marks = np.arange(200) / 2 + np.random.default_rng(0).random(200) / 4
+    frame = noise(mark=marks, letter=np.repeat(list("FBAD"), [60, 40, 50, 50]))
+    assert "can be read off 'mark', 'letter'." in loaded(tmp_path, frame).report
+    assert "read off" not in loaded(tmp_path, noise(ward=np.arange(200) % 7)).report
+
+
+def test_a_kept_date_counts_days_unless_it_is_ambiguous(tmp_path):
+    data = loaded(tmp_path, noise(seen=DAYS), keep="seen", standardise=False)
+    assert data.train.inputs[0, 2] == 18_262
+    with pytest.raises(BadSetting, match="Write it like 2024-02-01"):
+        loaded(tmp_path, noise(seen=DAYS.strftime("%d/%m/%Y")), keep="seen")
+
+
+def test_a_data_frames_columns_load_as_arrays():
+    frame = noise().assign(kind=["x", "y"] * 100, site=pd.Categorical(list("abcd") * 50))
+    data = fltools.load((frame[["u", "v"]], frame["kind"], frame["site"]))
+    assert (data.classes, data.domains) == (("x", "y"), tuple("abcd"))
+    with pytest.raises(BadSetting, match="a missing label"):
+        fltools.load((frame[["u", "v"]], frame["kind"].mask(frame["u"] > 2)))
+    with pytest.raises(BadSetting, match="to_csv"):
+        fltools.load(frame, label="kind")

@@ -172,6 +172,6 @@ def test_a_readers_data_is_read_by_their_options_and_reported(tmp_path, capsys):
     assert (p.partition, p.clients, f"{p.alphas[0]:g}") == ("natural", 3, "none")
     assert "Label: 'grade'. Client: 'hospital'." in capsys.readouterr().err
     assert read(**given, alphas=0.3).partition == "dirichlet-client"
-    assert "cuts its own clients" in capsys.readouterr().err
+    assert "ignores your clients" in capsys.readouterr().err
     with pytest.raises(ValueError, match="label is for a CSV"):
         read(label="grade")
