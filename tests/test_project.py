@@ -75,7 +75,7 @@ def test_the_readmes_example_runs(capsys):
     [
         ("library", "supported ("),
         ("algorithms", "Personal: "),
-        ("scoring", "1.0"),
+        ("scoring", "R²: 1.00"),
         ("geometry", "(2, 5, 5)"),
         ("results", "PerFedAvg"),
     ],
