@@ -105,12 +105,19 @@ class Collector:
         if not usable:
             self._put(_newest(files)[-1])
             return []
+        # The untouched handout is a slip, and never replaces work.
+        has_work = any(file.work for file in [*usable, *filter(None, [earlier])])
+        blanks = [file for file in usable if has_work and not file.work]
+        usable = [file for file in usable if file.work or not has_work]
+        if not usable:
+            return [f"{blanks[-1].path!r} holds no answer, so {who}'s earlier file stands."]
         chosen, doubts = self._choose(usable)
         others = [file for file in usable if file.work != chosen.work]
         if chosen is not earlier:
             notes = chosen.notebook.metadata.fltools["notes"]
             if others:
                 notes.append("The last of several notebooks was graded.")
+            notes += [f"{Path(file.path).name!r} holds no answer." for file in blanks]
             broken = [f.path for f in files if not f.usable and f.path.endswith(".ipynb")]
             notes += [f"{Path(path).name!r} could not be graded." for path in broken]
             self._put(chosen)

@@ -24,6 +24,13 @@ def _common(mentions: list[set[Student]]) -> set[Student]:
     return (set.intersection(*mentions) or set.union(*mentions)) if mentions else set()
 
 
+def _is_ordinal(parts: list[str], start: int, end: int) -> bool:
+    """Whether these words of a name are a short number after a word, as in "Homework 1"."""
+    word = "".join(parts[start:end])
+    is_short = word.isdigit() and len(word) <= 2
+    return is_short and start > 0 and parts[start - 1] not in ("id", "student")
+
+
 class _Matcher:
     """Finds the students whom a path fits."""
 
@@ -91,7 +98,7 @@ class _Matcher:
             (i, j): self._by_letters[word]
             for j in range(len(parts) + 1)
             for i in range(j)
-            if (word := "".join(parts[i:j])) in self._by_letters
+            if (word := "".join(parts[i:j])) in self._by_letters and not _is_ordinal(parts, i, j)
         }
         # "Red Fox" inside "Little Red Fox" is no mention of Red Fox.
         return _common(

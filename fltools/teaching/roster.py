@@ -13,7 +13,7 @@ _EMAILS = ("email", "emailaddress", "emailadresse")
 _IDS = (
     "studentid", "studentnumber", "studentno", "idnumber", "sisuserid", "orgdefinedid",
     "matriculationnumber", "matrikelnummer", "id", "userid", "username", "sisloginid", "login",
-    "identifier", *_EMAILS,
+    "identifier", *_EMAILS, "sid", "netid",
 )  # fmt: skip
 _FULL = ("name", "fullname", "studentname", "student", "vollstandigername")
 _FIRST = ("firstname", "givenname", "forename", "first", "vorname", "prenom")

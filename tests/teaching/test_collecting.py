@@ -108,3 +108,16 @@ def test_a_notebook_whose_cells_lost_their_names_is_known_by_their_text(small):
     notebook = small.doubling()
     notebook.cells = [new_code_cell(cell.source) for cell in notebook.cells[1:6]]
     assert is_usable(small, notebook)
+
+
+def test_the_untouched_handout_never_replaces_work(collect, small):
+    collect(("foxred_1_555_work.ipynb", "old", 1))
+    course = Course(small.course)
+    blank = shutil.copy(course.notebook("release", "sums"), small.inbox / "foxred_1_556_sums.ipynb")
+    before = (graded := course.notebook("submitted", "sums", "ab12")).read_bytes()
+    collector = Collector(course, Handout(course, "sums"), "sums", Student("ab12", "Red Fox"))
+    assert "holds no answer" in collector.collect(small.inbox, [blank])[0]
+    assert graded.read_bytes() == before
+    assert collector.collect(small.inbox, sorted(small.inbox.iterdir())) == []
+    assert "holds no answer" in graded.read_text("utf-8")
+    assert " old" in graded.read_text("utf-8")

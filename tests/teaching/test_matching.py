@@ -74,6 +74,8 @@ def test_blackboards_title_is_the_one_that_the_files_share(tmp_path):
         "Big Red Fox_12_assignsubmission_file_Task 1.ipynb",
         "Barn Owl_12_assignsubmission_file/t1.ipynb",
         "owlbarn_77_12_t1.ipynb",
+        "Homework 1.ipynb",
+        "assignment 12 final.ipynb",
         f"HW_k_smith_{STAMP}_work.ipynb",
     ],
 )
@@ -83,9 +85,7 @@ def test_the_file_of_somebody_who_is_not_on_the_roster_goes_to_nobody(tmp_path, 
 
 
 def test_a_title_with_numbers_does_not_pass_for_canvass_id(tmp_path):
-    files, (stray,) = owners(tmp_path, "hw_1_7_smith.ipynb", "t1.ipynb")
-    assert list(files) == ["t1"]
-    assert "fits 1 and smith" in stray
+    assert owners(tmp_path, "hw_1_7_smith.ipynb") == ({"smith": ["hw_1_7_smith.ipynb"]}, [])
 
 
 def test_a_doubtful_file_is_reported_and_clutter_is_not(tmp_path):

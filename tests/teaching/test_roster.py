@@ -102,3 +102,12 @@ def test_an_instructors_own_test_student_is_graded(tmp_path):
 def test_a_chosen_column_has_no_stand_in(tmp_path):
     with pytest.raises(BadSetting, match="line 3: the id is empty"):
         read(tmp_path, BRIGHTSPACE, id_column="OrgDefinedId")
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("红狐", "gbk"), ("Рыжая Лиса", "cp1251")])
+def test_a_roster_in_another_code_page_is_refused_and_not_garbled(tmp_path, name, encoding):
+    rows = "".join(f"s{i},Grey Heron,s{i}@x.edu\n" for i in range(40))
+    content = f"id,name,email\n{rows}z,{name},z@x.edu\n"
+    with pytest.raises(BadSetting, match='save it as "CSV UTF-8"'):
+        read(tmp_path, content.encode(encoding))
+    assert read(tmp_path, content.encode("utf-8-sig"))[-1].name == name
