@@ -1,22 +1,28 @@
 """A chapter's parameters: a scale's values, overridden by those given, and all checked."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from fltools.checks import whole
 from fltools.claims.judging import FAILS, Claim, Values, judge
 from fltools.claims.readings import Reading
-from fltools.clients import natural
-from fltools.datasets.loading import OwnData, shared, source_of
+from fltools.datasets.loading import OwnData, source_of
 from fltools.federated.algorithm import Algorithm
+from fltools.publishing.fitting import (
+    NoAlpha,
+    choose_partition,
+    fit_clients,
+    fit_partition,
+    fit_presets,
+    tell_what_was_read,
+)
 from fltools.publishing.given import read_given
 from fltools.publishing.plan import change_of
-from fltools.publishing.values import setting_of
 from fltools.runs.planning import forecast
 from fltools.runs.progress import announce
-from fltools.runs.run import WITH_ALPHA, WITH_CLIENT_SIZE, Run
+from fltools.runs.run import Run
 from fltools.runs.sweep import Label, sweep
 from fltools.store import settings
 from fltools.store.library import current_code
@@ -66,7 +72,7 @@ class Parameters(SimpleNamespace):
         """A ``Run`` that takes from the parameters every setting that is not given here."""
         own = {name: value for name, value in vars(self).items() if name in _RUN_FIELDS}
         own.update(given, algorithm=algorithm)
-        if isinstance(own.get("alpha"), _NoAlpha):
+        if isinstance(own.get("alpha"), NoAlpha):
             own["alpha"] = None
         return Run(**own)
 
@@ -102,90 +108,6 @@ class Parameters(SimpleNamespace):
     def absent(self, barriers: Sequence[float], bar: float) -> bool:
         """Whether the seeds speak against a barrier of over ``bar``. An open case is not absent."""
         return judge("", "", paper="", values=barriers, above=bar).verdict in FAILS
-
-
-class _NoAlpha(float):
-    """Stands for α where the partition has none. It equals no α, so no claim on one is run."""
-
-    def __format__(self, _: str) -> str:
-        return "none"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _NoAlpha)
-
-    def __hash__(self) -> int:
-        return 0
-
-
-_NO_ALPHA = _NoAlpha("nan")
-
-
-def _choose_partition(values: dict[str, Any], given: Collection[str], *, has_clients: bool) -> None:
-    """Use the clients that the reader has named, unless another parameter asks for new ones."""
-    asks_for_new = {"partition", "clients", "alpha", "alphas"} & set(given)
-    if has_clients and "partition" in values and not asks_for_new:
-        values["partition"] = "natural"
-
-
-def _fit_partition(values: dict[str, Any], given: Collection[str]) -> None:
-    """Void what the partition has no use for."""
-    if "partition" not in values:
-        return
-    partition, voided = values["partition"], dict[str, Any]()
-    if partition not in WITH_ALPHA:
-        voided |= {"alpha": _NO_ALPHA, "alphas": [_NO_ALPHA]}
-    if partition not in WITH_CLIENT_SIZE:
-        voided["client_size"] = None
-    if partition == "natural":
-        voided["clients"] = len(natural(shared(values.get("dataset", Run.dataset))))
-    values.update({name: voided[name] for name in voided.keys() & values.keys()})
-    if unused := sorted(voided.keys() & set(given)):
-        announce(f"The {partition} partition does not use {' or '.join(unused)}.")
-    if partition not in WITH_ALPHA:
-        announce(
-            f"The {partition} partition has no α, so the claims about one will read 'not run'. "
-            "To test them, pass -p partition dirichlet-client."
-        )
-
-
-def _tell_what_was_read(values: Mapping[str, Any]) -> None:
-    for dataset in dict.fromkeys(v for v in values.values() if isinstance(v, OwnData)):
-        lines = [dataset.report]
-        uses_them = values.get("partition") in ("natural", "domain")
-        if shared(dataset).domains and "clients" in values and not uses_them:
-            remedy = " To use yours, pass -p partition natural." * ("partition" in values)
-            lines.append(f"This chapter ignores your clients, and draws its own.{remedy}")
-        announce("\n  ".join(lines))
-
-
-def _fit_clients(values: dict[str, Any]) -> None:
-    """Refuse more clients than samples, and give them half the data unless told otherwise."""
-    if not {"dataset", "clients"} <= values.keys():
-        return
-    samples = source_of(values["dataset"]).training_samples
-    whole(f"clients (for {samples:,} training samples)", values["clients"], most=samples)
-    has_sizes = values.get("partition", WITH_CLIENT_SIZE[0]) in WITH_CLIENT_SIZE
-    if values.get("client_size", 0) is None and has_sizes:
-        values["client_size"] = max(1, samples // 2 // values["clients"])
-
-
-def _fit_presets(
-    values: dict[str, Any], free: Collection[str], model: str | None, published: Mapping[str, Any]
-) -> None:
-    """Adapt the ``free`` values, which a scale set, to the reader's model or data set."""
-    dataset = values.get("dataset")
-    if isinstance(dataset, OwnData) and len(dataset.source.shape) != 3:
-        for name in free:
-            if setting_of(name) == "model":
-                values[name] = "two-layer"  # The others need images.
-    if "width" in free and values.get("model") != model:
-        family = {values["model"], published["model"]}
-        alike = len(family) == 1 or family <= {"vgg11", "shallow-cnn"}
-        values["width"] = published["width"] if alike else None
-    for name in free:
-        is_subset = setting_of(name) == "subset" and values[name]
-        if is_subset and values[name] >= source_of(values["dataset"]).training_samples:
-            values[name] = None
 
 
 def _selects(name: str, example: object) -> bool:
@@ -232,16 +154,16 @@ def parameters(
 
     values = preset | given
     free = values.keys() - given.keys() - set(choices or {})
-    _fit_presets(values, free, preset.get("model"), published)
+    fit_presets(values, free, preset.get("model"), published)
     for name, fewest in (least or {}).items():
         for value in values[name] if isinstance(values[name], list) else [values[name]]:
             if isinstance(value, int):
                 whole(name, value, least=fewest)
-    _choose_partition(values, given, has_clients=options.client is not None)
-    _tell_what_was_read(values)
-    _fit_partition(values, given)
-    _fit_clients(values)
-    _fit_clients(usual)
+    choose_partition(values, given, has_clients=options.client is not None)
+    tell_what_was_read(values)
+    fit_partition(values, given)
+    fit_clients(values)
+    fit_clients(usual)
 
     changed = [n for n in usual if values[n] != usual[n] and not _selects(n, published[n])]
     changed = [n for n in changed if not (n == "client_size" and values[n] is None)]
