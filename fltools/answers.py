@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from fltools.checks import BadSetting
-from fltools.losses import ELEMENTWISE, PADDING, class_axes, mismatch, one_for_each
+from fltools.losses import ELEMENTWISE, PADDING, class_axes, one_for_each
 from fltools.samples import Loss
 
 Metric = Callable[..., Any]
@@ -22,10 +22,15 @@ _OVER_CLASSES = (F.cross_entropy, F.nll_loss)
 
 
 class Answers(NamedTuple):
-    """A row for each position that counts: a score for each class, and the right class."""
+    """A row for each position that counts: a score for each class, and the right class.
+
+    Attributes:
+        shape: How the rows are laid out, if each sample has several labels of yes or no.
+    """
 
     scores: Tensor
     right: Tensor
+    shape: tuple[int, ...] = (-1,)
 
     def accuracy(self) -> float:
         """The share in which the right class has the highest score."""
@@ -48,8 +53,6 @@ class _Watch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in ELEMENTWISE and args[0].shape != args[1].shape:
-            raise mismatch(*args[:2])
         if func in ELEMENTWISE or func in _OVER_CLASSES:
             self.calls.append(_Call(func, args[0], args[1], kwargs.get("ignore_index", PADDING)))
         return func(*args, **kwargs)
@@ -68,14 +71,15 @@ def _yes_or_no(logits: Tensor, labels: Tensor) -> Answers | None:
     """One logit is the score of class 1, beside a score of 0 for class 0."""
     if not (((labels == 0) | (labels == 1)).all() or (labels.abs() == 1).all()):
         return None
-    logits = logits.flatten()
-    return Answers(
-        torch.stack([torch.zeros_like(logits), logits], 1), (labels > 0).flatten().long()
-    )
+    shape = (len(labels), -1) if labels.ndim > 1 and labels[0].numel() > 1 else (-1,)
+    scores = torch.stack([torch.zeros_like(logits), logits], -1).reshape(-1, 2)
+    return Answers(scores, (labels > 0).flatten().long(), shape)
 
 
 def _takes_logits(loss: Loss, outputs: Tensor, labels: Tensor) -> bool:
     """Whether the loss rewards an output far on its label's side, as no regression does."""
+    if ((outputs >= 0) & (outputs <= 1)).all():  # They may as well be probabilities.
+        return False
     sides = torch.where(labels > 0, 1, -1).reshape(outputs.shape).to(outputs.dtype)
     return bool(loss(4 * sides, labels) <= loss(sides, labels) < loss(-sides, labels))
 
@@ -123,12 +127,20 @@ def measure(metric: Metric, outputs: Tensor, labels: Tensor, answers: Answers | 
             raise BadSetting("Give metric a function of (outputs, labels) for outputs like these.")
         return float(metric(labels.cpu().numpy(), outputs.reshape(labels.shape).cpu().numpy()))
 
-    right, scores = answers.right.cpu().numpy(), answers.scores.cpu().double()
-    if second in ("y_pred", "y2") and getattr(metric, "__name__", "") != "log_loss":
-        return float(metric(right, scores.argmax(1).numpy()))
+    right = answers.right.cpu().numpy().reshape(answers.shape)
+    scores = answers.scores.cpu().double()
+    # scikit-learn's regression metrics and its `log_loss` take numbers as `y_pred`.
+    home = getattr(metric, "func", metric)
+    takes_numbers = (
+        home.__module__.endswith("_regression") or getattr(home, "__name__", "") == "log_loss"
+    )
+    if second in ("y_pred", "y2") and not takes_numbers:
+        return float(metric(right, scores.argmax(1).numpy().reshape(answers.shape)))
     probabilities = scores.softmax(1).numpy()
     if scores.shape[1] == 2:
-        return float(metric(right, probabilities[:, 1]))
+        return float(metric(right, probabilities[:, 1].reshape(answers.shape)))
+    if home.__module__.endswith("_regression"):  # The classes are steps on a scale.
+        return float(metric(right, scores.argmax(1).numpy()))
     # A client's test set may lack a class, so we say which class each column is for.
     columns = {"labels": list(range(scores.shape[1]))} if "labels" in parameters else {}
     return float(metric(right, probabilities, **columns))

@@ -1,9 +1,12 @@
 """The default loss, and labels in the form that PyTorch's own losses expect."""
 
 from functools import partial
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from fltools.checks import BadSetting
 from fltools.samples import Loss
@@ -51,6 +54,38 @@ def _elementwise(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
     return loss(outputs, labels.reshape(outputs.shape).to(outputs.dtype))
 
 
+def _soft_margin(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
+    """This loss wants -1 for class 0."""
+    return _elementwise(loss, outputs, torch.where(labels == 0, -1, labels))
+
+
+class _NoBroadcast(TorchFunctionMode):
+    """Refuses to combine a column and a row of ``size``, each entry with every other."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        tensors = [each for each in args[:2] if isinstance(each, Tensor)]
+        is_at_risk = {each.shape for each in tensors} == {(self.size,), (self.size, 1)}
+        if is_at_risk and func in ELEMENTWISE:
+            raise mismatch(*tensors)
+        result = func(*args, **kwargs or {})
+        if is_at_risk and getattr(result, "shape", None) == (self.size, self.size):
+            raise mismatch(*tensors)
+        return result
+
+
+def _own(loss: Loss, outputs: Tensor, labels: Tensor) -> Tensor:
+    """The reader's loss, watched where a column of outputs meets a row of labels."""
+    differ = isinstance(outputs, Tensor) and outputs.shape != labels.shape and len(labels) > 1
+    if differ and one_for_each(outputs, labels):
+        with _NoBroadcast(len(labels)):
+            return loss(outputs, labels)
+    return loss(outputs, labels)
+
+
 def mismatch(outputs: Tensor, labels: Tensor) -> BadSetting:
     """The error for a loss that would broadcast."""
     return BadSetting(
@@ -63,6 +98,12 @@ def cross_entropy(outputs: Tensor, labels: Tensor) -> Tensor:
     """The default loss, for a score for each class, or for each class at every position."""
     if not isinstance(outputs, Tensor):
         raise not_a_tensor(outputs)
+    if (
+        outputs.ndim == 2
+        and outputs.shape[1] > 1
+        and (labels.ndim, labels.dtype) == (1, torch.long)
+    ):
+        return F.cross_entropy(outputs, labels)  # The usual case, with nothing to rearrange.
     are_whole = not labels.is_floating_point()
     axes = class_axes(outputs, labels)
     if are_whole and len(axes) == 1:
@@ -93,9 +134,11 @@ def not_a_tensor(outputs: object) -> BadSetting:
 
 
 def fitted(loss: Loss) -> Loss:
-    """One of PyTorch's losses, made to take labels in any fitting form. Yours stays as it is."""
+    """One of PyTorch's losses, made to take labels in any form. Yours gets them as they are."""
+    if loss is F.soft_margin_loss or type(loss) is nn.SoftMarginLoss:
+        return partial(_soft_margin, loss)
     if loss in ELEMENTWISE or type(loss) in _ELEMENTWISE_MODULES:
         return partial(_elementwise, loss)
     if loss in (F.cross_entropy, F.nll_loss) or type(loss) in (nn.CrossEntropyLoss, nn.NLLLoss):
         return partial(_by_class, loss)
-    return loss
+    return loss if loss is cross_entropy else partial(_own, loss)

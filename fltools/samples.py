@@ -30,6 +30,8 @@ class Samples:
 
     # If `load` has standardised whole numbers, this gives them back, for a model of token ids.
     as_whole_numbers: Callable[[Tensor], Tensor] | None = None
+    # If `load` has given whole labels other numbers, these were theirs.
+    renumbered_from: tuple[int, ...] | None = None
 
     def __init__(self, inputs: Tensor, labels: Tensor, *, domains: Tensor | None = None) -> None:
         if not (isinstance(inputs, Tensor) and isinstance(labels, Tensor)):

@@ -105,6 +105,23 @@ def taking(model: nn.Module, samples: Samples) -> nn.Module:
     return worker  # The fault is the model's own, and its first pass will show it.
 
 
+def _check_numbering(model: nn.Module, inputs: Tensor, originals: tuple[int, ...]) -> None:
+    """Refuse a model whose outputs were made for the labels as they were before ``load``."""
+    with seeded(0, inputs.device):
+        outputs = dry_run(model, inputs)
+    if not isinstance(outputs, Tensor):
+        return
+    width = outputs[0].numel()
+    is_yes_or_no = width == 1 and len(originals) == 2 and originals != (-1, 1)
+    if width != len(originals) and not is_yes_or_no:
+        raise BadSetting(
+            f"load numbered the {len(originals)} labels from {originals[0]} to {originals[-1]} "
+            f"as 0 to {len(originals) - 1}, and this {type(model).__name__} has {width} outputs. "
+            "Give it one for each class. Or keep the labels as they are, with "
+            "fltools.Samples(inputs, labels), or with load's classes=False for a number."
+        )
+
+
 def working_copy(
     model: nn.Module,
     samples: Samples,
@@ -123,6 +140,8 @@ def working_copy(
     if any(map(nn.parameter.is_lazy, [*worker.parameters(), *worker.buffers()])):
         with seeded(seed, inputs.device):
             dry_run(worker, inputs)
+    if samples.renumbered_from:
+        _check_numbering(worker, inputs, samples.renumbered_from)
     if weights is not None:
         load_into(worker, weights)
     if training:

@@ -48,6 +48,7 @@ LOGITS, YES = torch.tensor([[-1.0], [1.0], [2.0], [3.0]]), torch.tensor([0, 1, 1
         ([], YES, lambda o, y: F.binary_cross_entropy_with_logits(o[:, 0], y.float())),
         ([], YES, lambda o, y: F.binary_cross_entropy(o[:, 0].sigmoid(), y.float())),
         ([], 2 * YES - 1, lambda o, y: (1 - y * o[:, 0]).relu().mean()),
+        ([], YES, nn.SoftMarginLoss()),
         ([nn.Flatten(0)], YES, nn.BCEWithLogitsLoss()),
         ([nn.Sigmoid()], YES, nn.BCELoss()),
     ],
@@ -158,3 +159,34 @@ def test_a_metric_of_probabilities_takes_a_test_set_that_lacks_a_class(net, digi
     few = digits.test.subset((digits.test.labels < 3).nonzero()[:, 0])
     score = fltools.evaluate(net, few, metric=metrics.log_loss)
     assert score.metric == pytest.approx(score.loss)
+
+
+@pytest.mark.parametrize(
+    "metric", [partial(metrics.f1_score, average="macro"), metrics.roc_auc_score]
+)
+def test_several_labels_reach_a_metric_side_by_side(metric):
+    logits, noise = torch.randn(2, 200, 3, generator=torch.Generator().manual_seed(0))
+    labels = (logits + noise > torch.tensor([0, 1, 2])).float()
+    score = scored(identity(3), Samples(logits, labels), loss=nn.BCEWithLogitsLoss(), metric=metric)
+    given = logits if metric is metrics.roc_auc_score else logits > 0
+    assert score.metric == pytest.approx(metric(labels, given))
+
+
+def test_probabilities_are_not_taken_for_logits_or_for_classes():
+    def by_hand(outputs, labels):
+        p = outputs[:, 0].clamp(1e-7, 1 - 1e-7)
+        return -(labels * p.log() + (1 - labels) * (1 - p).log()).mean()
+
+    model, samples = identity(1, nn.Sigmoid()), Samples(LOGITS, YES)
+    assert math.isnan(scored(model, samples, loss=by_hand).accuracy)
+    brier = scored(model, samples, loss=nn.BCELoss(), metric=metrics.mean_squared_error).metric
+    assert brier == pytest.approx((LOGITS.sigmoid()[:, 0] - YES).square().mean().item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda o, y: F.mse_loss(o, y).sqrt(), lambda o, y: ((o - y) ** 2).mean()]
+)
+def test_training_refuses_to_compare_each_output_with_every_label(loss):
+    clients = [Client(*[Samples(LOGITS, YES.float())] * 2)]
+    with pytest.raises(BadSetting, match="one label for each output"):
+        next(fltools.federate(identity(), clients, fltools.FedAvg(steps=1), rounds=1, loss=loss))

@@ -35,9 +35,12 @@ def role_of(key: str) -> tuple[str | None, int | None]:
 
 
 def joined(
-    origin: object, parts: Mapping[int, Part], *, classes: bool, marks: np.ndarray | None = None
+    origin: object, parts: Mapping[int, Part], marks: np.ndarray | None = None, **rules: bool
 ) -> Raw:
-    """The parts as one. ``marks`` gives each sample's part, if there is only one array."""
+    """The parts as one. ``marks`` gives each sample's part, if there is only one array.
+
+    The rules are those of ``targets_of``.
+    """
     shapes = [[a.shape for a in part if a is not None] for part in parts.values()]
     for own in shapes:
         alike = [shape[1:] for shape in own] == [shape[1:] for shape in shapes[0]]
@@ -57,6 +60,7 @@ def joined(
     is_tagged = are_whole and labels.dtype.kind in "iu" and labels.shape == inputs.shape
     is_tagged &= labels.ndim > 1 and labels.shape[1] > 1 and bool((labels.sum(1) != 1).any())
     clients = np.concatenate(owners) if owners else None
-    targets = targets_of(origin, labels, clients, marks, classes=classes and not is_tagged)
+    rules = rules | {"classes": False} if is_tagged else rules
+    targets = targets_of(origin, labels, clients, marks, **rules)
     white = 255 if inputs.dtype == np.uint8 and len(inputs.shape) > 2 else None
     return Raw(origin, inputs, targets, white=white, are_whole=are_whole and not white)

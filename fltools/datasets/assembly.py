@@ -108,6 +108,8 @@ def _report(raw: Raw, *, standardised: bool) -> str:
         if codes is not None and names:
             counted = (f"{name} ({n:,})" for name, n in zip(names, np.bincount(codes), strict=True))
             lines.append(f"{title}: {listed(counted)}.")
+    if targets.renumbered_from:
+        lines.append("The classes are numbered from 0, in that order.")
     how = "standardised by the training samples" if standardised else "not standardised"
     size = " × ".join(f"{side:,}" for side in raw.inputs.shape[1:])
     lines += [*raw.told, f"Inputs: {size} numbers a sample, {how}."]
@@ -134,6 +136,8 @@ def assemble(raw: Raw, *, standardise: bool | None = None) -> Assembled:
     everything = Samples(pool, torch.from_numpy(targets.labels), domains=owners)
     if raw.are_whole and pool.is_floating_point():
         everything.as_whole_numbers = partial(_as_whole_numbers, white * mean, white * std)
+    if targets.renumbered_from:
+        everything.renumbered_from = targets.renumbered_from
     train, test, validation = (
         everything.subset(np.flatnonzero(targets.parts == part))
         for part in (TRAIN, TEST, VALIDATION)

@@ -11,7 +11,7 @@ import pandas as pd
 from fltools.checks import BadSetting
 from fltools.datasets import roles
 from fltools.datasets.features import encoded
-from fltools.datasets.identifiers import why_no_feature
+from fltools.datasets.identifiers import come_in_runs, follows_the_rows, why_no_feature
 from fltools.datasets.marks import find_split
 from fltools.datasets.numerals import read_numbers
 from fltools.datasets.parts import TRAIN
@@ -95,20 +95,25 @@ def _why_unusable(training: Any) -> str | None:
 
 
 def _read_features(
-    sheet: Sheet, columns: dict[int, Any], found: _Roles, kept: set[int], is_training: np.ndarray
+    sheet: Sheet, columns: dict[int, Any], found: _Roles, kept: set[int], targets: Targets
 ) -> None:
     """Turn text into numbers where it holds them, and leave out what then proves no feature."""
     were_text = {i for i in found.features if columns[i].dtype.hasobject}
-    columns |= read_numbers(sheet, {i: columns[i] for i in found.features})
+    columns |= read_numbers(sheet, {i: columns[i] for i in found.features}, kept)
     for i in kept:
         if columns[i].dtype.hasobject and why_no_feature("kept", columns[i]) == "a date":
             columns[i] = _days(sheet, columns[i])
+    is_training = targets.parts == TRAIN
+    is_sorted = bool(targets.classes) and come_in_runs(targets.labels)
     for i in found.features:
         training, reason = columns[i][is_training], None
         if not training.count():
             reason = "empty in the training rows"
         elif i in were_text and i not in kept:
             reason = _why_unusable(training) or why_no_feature(sheet.headings[i], columns[i])
+        if is_sorted and not reason and i not in kept:
+            is_a_clock = follows_the_rows(sheet.path, sheet.headings[i], columns[i])
+            reason = "a clock" if is_a_clock else None
         if reason:
             found.left_out[i] = reason
     found.features = [i for i in found.features if i not in found.left_out]
@@ -118,14 +123,14 @@ def _read_features(
         raise BadSetting(f"{sheet.path} has no features. {remedy}.")
 
 
-def _targets(sheet: Sheet, columns: roles.Columns, found: _Roles, *, classes: bool) -> Targets:
+def _targets(sheet: Sheet, columns: roles.Columns, found: _Roles, **rules: bool) -> Targets:
     labels = _names(sheet, columns[found.label])
     _refuse_footers(sheet, columns, found.label)
-    if not classes:
+    if not rules["classes"]:
         (numbers,) = read_numbers(sheet, {found.label: columns[found.label]}).values()
         labels = numbers.to_numpy()
     clients = None if found.client is None else _names(sheet, columns[found.client])
-    return targets_of(sheet.path, labels, clients, found.parts, classes=classes)
+    return targets_of(sheet.path, labels, clients, found.parts, **rules)
 
 
 def _left_out(sheet: Sheet, columns: roles.Columns, reasons: dict[int, str]) -> str:
@@ -137,7 +142,11 @@ def _told(sheet: Sheet, columns: roles.Columns, found: _Roles, targets: Targets)
     def named(*numbers: int | None) -> str:
         return listed(repr(sheet.headings[i]) for i in numbers if i is not None) or "no column"
 
-    by_role = {"Label": [found.label], "Client": [found.client], "Train or test": found.split}
+    by_role: dict[str, Sequence[int | None]] = {
+        "Label": [found.label],
+        "Client": [found.client],
+        "Train or test": found.split,
+    }
     told = [" ".join(f"{role}: {named(*numbers)}." for role, numbers in by_role.items())]
     if left_out := _left_out(sheet, columns, found.left_out):
         told.append(f"Left out: {left_out}.")
@@ -161,7 +170,7 @@ def read_columns(
     client: str | None = None,
     keep: Sequence[str] = (),
     drop: Sequence[str] = (),
-    classes: bool = True,
+    **rules: bool,
 ) -> Raw:
     """The rows below the headings. ``fltools.load`` explains the options."""
     sheet = Sheet(path, [heading_key(label)] if label else roles.LABELS)
@@ -179,8 +188,8 @@ def read_columns(
     found = _assign(sheet, _without(columns, *dropped), label_at, client_at, kept)
     found.left_out |= dict.fromkeys(dropped, "as asked")
 
-    targets = _targets(sheet, columns, found, classes=classes)
-    _read_features(sheet, columns, found, kept, targets.parts == TRAIN)
+    targets = _targets(sheet, columns, found, **rules)
+    _read_features(sheet, columns, found, kept, targets)
 
     raw = encoded(path, [(sheet.headings[i], columns[i]) for i in found.features], targets)
     on_roles, *on_the_rest = _told(sheet, columns, found, targets)

@@ -50,7 +50,8 @@ def _categories(cells: Any, is_training: np.ndarray) -> _Categories:
     """A gap is a category of its own. One that training lacks is marked by no indicator."""
     as_written, texts = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
     spellings = [_GAP if pd.isna(text) else tidy(text) for text in texts]
-    gists = [gist(spelling) for spelling in spellings]
+    # In a short code, such as the genotypes AA, Aa and aa, the case may be all that differs.
+    gists = [gist(spelling) if len(spelling) > 2 else spelling for spelling in spellings]
     distinct, first, of_text = np.unique(gists, return_index=True, return_inverse=True)
     codes = of_text.astype(np.min_scalar_type(len(distinct)))[as_written]
     encoder = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, dtype=bool)

@@ -15,7 +15,10 @@ _UNREAD = {".heic", ".heif", ".avif", ".svg", ".dcm"}
 _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir")
 _PICTURES = re.compile(r"images?|imgs?|pictures|photos", re.I)
 _MASKS = re.compile(r"(.*[ _-])?(masks?|labels?|annotations?|segmentations?|gt)", re.I)
-_LAYOUT = "Use FOLDER/CLASS/IMAGE, with train and test folders or domain folders above if you like."
+_LAYOUT = (
+    "Use FOLDER/CLASS/IMAGE, with train and test folders or domain folders above if you like. "
+    "If the test images have no classes, give the training folder alone."
+)
 
 
 class Place(NamedTuple):
@@ -60,6 +63,9 @@ def _places_of_folders(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], P
     )
     meant = {}
     for path in folders:
+        is_beside_its_class = len(path) > 1 and (*path[:-1], path[-2]) in folders
+        if is_beside_its_class and path[-1].startswith(path[-2]) and _MASKS.fullmatch(path[-1]):
+            continue  # As Trout/Trout GT is, beside Trout/Trout.
         if has_other_classes or not path or path[:-1] not in holders:
             meant[path] = path
         elif _PICTURES.fullmatch(path[-1]):
@@ -72,6 +78,17 @@ def _places_of_folders(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], P
         own = [parts[name] for name in path[:-1] if name in parts]
         places[folder] = Place(own[-1] if own else None, (*above, *path[-1:]))
     return places
+
+
+def _check_order_of_levels(root: Path, paths: set[tuple[str, ...]]) -> None:
+    """In CLASS/PATIENT, each inner name is numbered, and occurs once."""
+    inner = [path[1] for path in paths if len(path) == 2]
+    are_numbered = all(re.search(r"\D.*\d|\d{3}", name) for name in inner)
+    if len(inner) >= 6 and len(set(inner)) == len(inner) and are_numbered:
+        raise BadSetting(
+            f"In {root}, no two folders share any of {listed(sorted(inner), 3)}, so these may be "
+            f"patients or scenes, and no classes. {_LAYOUT}"
+        )
 
 
 def _is_a_mask(file: Path, stems: set[Path]) -> bool:
@@ -102,6 +119,7 @@ def places_of(root: Path) -> tuple[dict[Path, Place], list[str]]:
         usual = places[first]
         if (place.part is None, len(place.names)) != (usual.part is None, len(usual.names)):
             raise BadSetting(f"{file} and {first} lie in different layouts. {_LAYOUT}")
+    _check_order_of_levels(root, {place.names for place in examples})
 
     told = [f"For example, {first.relative_to(root)} is of the class {places[first].names[-1]!r}."]
     if masks := len(files) - len(places):

@@ -131,7 +131,7 @@ def _decoded_once(files: Sequence[Path], form: _Form, background: str) -> np.nda
     return inputs
 
 
-def read_images(root: Path, *, image_size: int | None = None, classes: bool = True) -> Raw:
+def read_images(root: Path, *, image_size: int | None = None, **rules: bool) -> Raw:
     """The images, with the classes, domains and parts that their folders name."""
     side = None if image_size is None else whole("image_size", image_size, most=4096)
     places, told = places_of(root)
@@ -139,7 +139,7 @@ def read_images(root: Path, *, image_size: int | None = None, classes: bool = Tr
     names = np.array([place.names for place in places.values()])
     parts = np.array([place.part or TRAIN for place in places.values()])
     domains = names[:, 0] if names.shape[1] == 2 else None
-    targets = targets_of(root, names[:, -1], domains, parts, classes=classes)
+    targets = targets_of(root, names[:, -1], domains, parts, **rules)
 
     form = _form(root, files, side)
     background = "grey" if any(map(_vanishes_on_white, form.see_through)) else "white"

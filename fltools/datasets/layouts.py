@@ -27,7 +27,9 @@ def lay_out(path: Path, raw: Raw, name: str) -> str:
     if name in TOKENS:
         raw.white, raw.standardise = None, False
         return "token ids"
-    if len(shape) == 4 and shape[3] in _CHANNELS:
+    # Bands of any number come last if the two axes before them are the sides of a square.
+    has_bands_last = len(shape) == 4 and shape[1] == shape[2] != shape[3] and shape[1] > 4
+    if has_bands_last or (len(shape) == 4 and shape[3] in _CHANNELS):
         if shape[1] in _CHANNELS:
             raise BadSetting(
                 f"{path}: in the shape {shape}, the channels could be first or last. "

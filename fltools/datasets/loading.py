@@ -2,20 +2,21 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from fltools.checks import BadSetting, choice
-from fltools.datasets.assembly import assemble
+from fltools.datasets.assembly import Assembled, assemble
 from fltools.datasets.folders import image_files
 from fltools.datasets.images import read_images
 from fltools.datasets.memory import read_memory
 from fltools.datasets.named import DATASETS, Source
 from fltools.datasets.npz import read_npz
 from fltools.datasets.options import TABLES, Options
+from fltools.datasets.periods import fifth_is_in_step
 from fltools.datasets.raw import Raw
 from fltools.samples import Data, editable
 from fltools.seeding import fixed_arithmetic
@@ -40,6 +41,11 @@ class OwnData(Own):
 
 def _name_or_path(given: object) -> str | Path:
     """A known name comes before a folder that happens to have it. Write ./mnist for that."""
+    if not isinstance(given, str | os.PathLike | int):
+        raise BadSetting(
+            f"A run cannot hold a {type(given).__name__} as its data. Save arrays with "
+            "numpy.savez(PATH, x=inputs, y=labels), or a table as CSV, and give the path."
+        )
     text = str(given)
     if isinstance(given, os.PathLike) or Path(text).suffix or {"/", os.sep} & set(text):
         return Path(text).expanduser().absolute()
@@ -51,14 +57,14 @@ def _name_or_path(given: object) -> str | Path:
         raise BadSetting(f"{error} Or give the path of your own data.") from None
 
 
-def _read(path: Path, options: Options, *, classes: bool = True) -> Raw:
+def _read(path: Path, options: Options, **rules: bool) -> Raw:
     if not os.path.exists(path):
         raise BadSetting(f"There is no {path}. Check the path, or give a data set's name.")
     options.check(path)
     if path.is_dir():
-        return read_images(path, **options.given(), classes=classes)
+        return read_images(path, **options.given(), **rules)
     if path.suffix.lower() == ".npz":
-        return read_npz(path, classes=classes)
+        return read_npz(path, **rules)
     if path.suffix.lower() not in TABLES:
         raise BadSetting(
             f"Cannot read {path}. Give a folder of images, a CSV file or an .npz file. Unpack an "
@@ -66,7 +72,18 @@ def _read(path: Path, options: Options, *, classes: bool = True) -> Raw:
         )
     from fltools.datasets.columns import read_columns  # pandas is slow to import.
 
-    return read_columns(path, **options.given(), classes=classes)
+    arguments: dict[str, Any] = options.given() | rules
+    return read_columns(path, **arguments)
+
+
+def _assembled(
+    read: Callable[..., Raw], *, classes: bool = True, standardise: bool | None = None
+) -> Assembled:
+    raw = read(classes=classes)
+    if fifth_is_in_step(raw):
+        del raw  # Or two copies would be in memory.
+        raw = read(classes=classes, shuffled=True)
+    return assemble(raw, standardise=standardise)
 
 
 def _named(name: str, folder: Path, standardise: bool = True) -> Data:
@@ -83,7 +100,7 @@ def _tell(report: str) -> None:
 
 @lru_cache(maxsize=8)
 def _own(path: Path, options: Options, state_of_its_files: int) -> OwnData:
-    data, content = assemble(_read(path, options))
+    data, content = _assembled(partial(_read, path, options))
     source = Source(path.name, data.train.shape, len(data.train), len(data.classes))
     at_hand.clear()
     at_hand[content] = data
@@ -132,7 +149,7 @@ def shared(name: str | OwnData) -> Data:
         with fixed_arithmetic():
             return _last_named(name, settings.current().data)
     if name.content not in at_hand:
-        data, content = assemble(_read(Path(name), name.options))
+        data, content = _assembled(partial(_read, Path(name), name.options))
         if content != name.content:
             raise BadSetting(f"{name} has changed since the run was made. Start again.")
         at_hand.clear()
@@ -183,14 +200,17 @@ def load(
     if found is not None and test is not None:
         raise BadSetting("test goes with a Dataset or a tuple. Files hold their own test set.")
     if isinstance(found, Path):
-        data = assemble(_read(found, options, classes=classes), standardise=standardise).data
+        data = _assembled(
+            partial(_read, found, options), classes=classes, standardise=standardise
+        ).data
         _tell(data.report)
         return data
-    raw = read_memory(name, test, classes=classes) if found is None else None
+    if found is None:
+        read = partial(read_memory, name, test)
+        data = _assembled(read, classes=classes, standardise=standardise).data
+        options.check(found)  # Only now, as a data frame has a more helpful error of its own.
+        return data
     options.check(found)
-    if raw is not None:
-        return assemble(raw, standardise=standardise).data
-    assert found is not None
     if folder:
         return _named(found, Path(folder).expanduser(), standardise is not False)
     with reads.unwatched():  # In its usual folder, a named data set counts by its name.

@@ -22,6 +22,8 @@ def _named_parts(sheet: Sheet, cells: Any) -> np.ndarray | None:
         named = {part_named(value) for value in values[:10]} - {None}
         if TRAIN not in named or len(named) < 2:
             return None
+        if each_distinct(cells, part_named).notna().mean() < 0.9:  # Training may be a department.
+            return None
     parts = each_distinct(cells, lambda cell: part_named(str(cell)))
     sheet.refuse(cells, parts.isna(), "{!r} is none of train, val and test. Write one of those")
     return np.asarray(parts, int)

@@ -95,7 +95,9 @@ def _claims(path: Path, key: str, samples: int) -> list[tuple[int, np.ndarray]]:
     """What an array such as ``split``, ``is_test`` or ``test_idx`` says of the samples' parts."""
     part, rest = part_within(key)
     if part is not None and rest in ("idx", "index", "indices"):
-        return [(part, np.isin(np.arange(samples), _small(path, key)))]
+        mask = np.zeros(samples, bool)
+        mask[_small(path, key)] = True
+        return [(part, mask)]
     is_flag = part is not None and rest in ("", "is", "mask")
     if not is_flag and key.lower() != "split":
         return []
@@ -112,7 +114,7 @@ def _claims(path: Path, key: str, samples: int) -> list[tuple[int, np.ndarray]]:
     return claims
 
 
-def read_npz(path: Path, *, classes: bool = True) -> Raw:
+def read_npz(path: Path, **rules: bool) -> Raw:
     """Arrays named like ``x`` and ``y``, or like ``x_train``, ``y_val`` and ``y_test``."""
     with _reading(path):
         with zipfile.ZipFile(path) as archive:
@@ -128,7 +130,7 @@ def read_npz(path: Path, *, classes: bool = True) -> Raw:
         marking = [key for key in by_key if by_key[key]]
         claims = [claim for key in marking for claim in by_key[key]]
         marks = parts_claimed(f"{path}: {listed(marking)}", claims) if claims else None
-        raw = joined(path, parts, classes=classes, marks=marks)
+        raw = joined(path, parts, marks, **rules)
 
     kind = lay_out(path, raw, part_within(named[TRAIN]["inputs"])[1])
     for part, roles in named.items():

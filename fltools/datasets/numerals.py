@@ -1,11 +1,14 @@
 """Numbers as people write them: 2,324.39 or 2.324,39, with a currency or a unit."""
 
 import re
+from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fltools.checks import BadSetting
 from fltools.datasets.sheet import Sheet
 
 _PARTS = re.compile(
@@ -14,6 +17,7 @@ _PARTS = re.compile(
     r"(?P<unit>[^\d\s.,:+<>=/-][^\d]{0,7})?"
 )
 _FEW_VALUES = 10
+_GAPS_AMONG_NUMBERS = ["-", "--", "–", "—", ".", "..", "None", "none", "\\N"]
 
 
 def _written_with(decimal: str) -> str:
@@ -40,6 +44,9 @@ def _holds_numbers(cells: Any) -> bool:
     )
     if 2 * counts[is_number].sum() <= counts.sum():
         return False
+    codes = counts[~is_number & counts.index.str.contains(r"[^\W\d]")]
+    if len(codes) >= _FEW_VALUES and codes.sum() > counts.sum() / 10:  # As tickets are.
+        return False
     unusual = counts.sum() - counts[is_number].groupby(parts["affix"]).sum().max()
     return len(counts) > _FEW_VALUES or unusual < max(3, counts.sum() / 20)
 
@@ -62,7 +69,9 @@ class _Numerals:
         usual = parts["affix"].iloc[self._codes[self._codes >= 0]].mode()
         is_number = (fits["."] | fits[","]) & parts["affix"].isin(usual[:1])
         self._refuse(
-            ~is_number, "{!r} is not a number like the others. Correct it, or drop the column"
+            ~is_number,
+            "{!r} is not a number like the others. Correct it, or pass the column as drop, "
+            "or as keep if it holds categories",
         )
 
         likeliest = max(fits, key=lambda mark: fits[mark].sum())
@@ -101,17 +110,29 @@ class _Numerals:
         return np.append(distinct, np.nan)[self._codes]
 
 
-def read_numbers(sheet: Sheet, columns: dict[int, Any]) -> dict[int, Any]:
-    """The columns, with those that hold numbers in text as numbers."""
+def read_numbers(
+    sheet: Sheet, columns: dict[int, Any], kept: Collection[int] = ()
+) -> dict[int, Any]:
+    """The columns, with those that hold numbers in text as numbers.
+
+    Args:
+        kept: Columns that stay text, where others would be refused, if not all their cells fit.
+    """
     columns = dict(columns)
-    written = {i: c for i, c in columns.items() if c.dtype.kind not in "fiu" and _holds_numbers(c)}
+    texts = {
+        i: c.mask(c.isin(_GAPS_AMONG_NUMBERS)) for i, c in columns.items() if c.dtype.hasobject
+    }
+    written = {i: cells for i, cells in texts.items() if _holds_numbers(cells)}
     floats = [i for i, cells in columns.items() if cells.dtype.kind == "f" and cells.notna().any()]
     marks = set()
     if any(_shows_its_mark(columns[i].to_numpy()) for i in floats):
         marks.add(sheet.decimal)
     else:  # What pandas took for 1.2 may have been 1.200, so we look at the text.
         written |= {i: c[columns[i].index] for i, c in sheet.texts(floats).items()}
-    numerals = {i: _Numerals(sheet, cells) for i, cells in written.items()}
+    numerals = {}
+    for i, cells in written.items():
+        with suppress(BadSetting) if i in kept and i in texts else nullcontext():
+            numerals[i] = _Numerals(sheet, cells)
     marks.update(*(own.marks for own in numerals.values() if len(own.marks) == 1))
     for i, own in numerals.items():
         columns[i] = pd.Series(own.values(marks), columns[i].index, name=i)

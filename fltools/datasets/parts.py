@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fltools.checks import BadSetting
+from fltools.seeding import stream
 
 TRAIN, TEST, VALIDATION = range(3)
 PART_NAMES = ("training", "test", "validation")
@@ -45,10 +46,11 @@ def part_within(name: str) -> tuple[int | None, str]:
     return None, " ".join(words)
 
 
-def every_fifth(labels: np.ndarray, domains: np.ndarray | None) -> np.ndarray:
+def every_fifth(labels: np.ndarray, domains: np.ndarray | None, *, shuffled: bool) -> np.ndarray:
     """A fifth of each domain, in its class proportions. A domain of two samples gives one."""
     groups = np.zeros_like(labels) if domains is None else domains
-    order, sizes = np.lexsort((labels, groups)), np.bincount(groups)
+    turns = stream(0, "fifth").permutation(len(labels)) if shuffled else np.arange(len(labels))
+    order, sizes = np.lexsort((turns, labels, groups)), np.bincount(groups)
     rank = np.arange(len(labels)) - (sizes.cumsum() - sizes)[groups[order]]
     held = np.zeros(len(labels), bool)
     first = (groups[order] + 1) % sizes[groups[order]].clip(1, 5)  # Or it would favour one class.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fltools.checks import BadSetting, suggestion
-from fltools.datasets.identifiers import ENOUGH_ROWS
+from fltools.datasets.identifiers import ENOUGH_ROWS, why_no_feature
 from fltools.datasets.parts import words_of
 from fltools.datasets.sheet import Sheet
 from fltools.datasets.tables import heading_key
@@ -98,7 +98,12 @@ def _rivals(sheet: Sheet, columns: Columns, chosen: int) -> list[int]:
     rivals += headed(sheet, (*_PLAIN, "target"))
     last = max(i for i in columns if sheet.headings[i])
     doubtful = [] if key in _PLAIN else [*alike, *headed(sheet, _OUTCOMES)]
-    doubtful += [last] if key in _WEAK else []
+    earlier = (i for i in columns if i < chosen)
+    is_first = all(why_no_feature(sheet.headings[i], columns[i]) for i in earlier)
+    if key in _WEAK or (key not in (*_PLAIN, "target") and not is_first):
+        doubtful.append(last)
+    if key in _WEAK and chosen != last:
+        doubtful += [i for i, cells in columns.items() if cells.iloc[:1000].nunique() == 2]
     rivals += [i for i in doubtful if i in columns and _has_few_values(columns[i])]
     if key == "y" and headed(sheet, ("x",)) and headed(sheet, ("z",)):  # They are coordinates.
         rivals += [last, *columns]

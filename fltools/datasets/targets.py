@@ -54,6 +54,14 @@ class Targets:
     is_held_out: bool
 
     @property
+    def renumbered_from(self) -> tuple[int, ...]:
+        """The labels, if they are whole numbers and do not count from 0."""
+        if not all(re.fullmatch(r"-?\d+", name) for name in self.classes):
+            return ()
+        numbers = tuple(map(int, self.classes))
+        return () if numbers == tuple(range(len(numbers))) else numbers
+
+    @property
     def is_tidied(self) -> bool:
         """Whether some label or client was read under a tidier name."""
         texts = [a for a in self.as_read[:2] if a is not None and a.dtype.kind == "U"]
@@ -141,10 +149,14 @@ def targets_of(
     parts: np.ndarray | None = None,
     *,
     classes: bool = True,
+    shuffled: bool = False,
 ) -> Targets:
     """Check and number the labels and the clients, and hold out a test set if there is none.
 
     Validation samples serve as the test set if there is no other.
+
+    Args:
+        shuffled: Whether the fifth is taken in a fixed random order, and not in the samples' own.
     """
     if not len(labels):
         raise BadSetting(f"{origin} holds no samples. Add some.")
@@ -157,10 +169,12 @@ def targets_of(
     domains, places = (None, []) if clients is None else _coded(origin, clients, "client")
 
     if parts is None or (parts == TRAIN).all():
-        held = every_fifth(strata, domains)
+        held = every_fifth(strata, domains, shuffled=shuffled)
         is_untrained = ~np.isin(strata, strata[~held])
         parts, is_held_out = np.where(held & ~is_untrained, TEST, TRAIN), True
-        key = parts if is_untrained.any() else None  # The usual fifth follows from the labels.
+        key = (
+            parts if shuffled or is_untrained.any() else None
+        )  # The usual fifth follows from the labels.
     else:
         parts = parts if (parts == TEST).any() else np.where(parts == VALIDATION, TEST, parts)
         key, is_held_out = parts if (parts == VALIDATION).any() else parts == TEST, False

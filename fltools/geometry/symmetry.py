@@ -146,6 +146,7 @@ def hidden_units(model: nn.Module, weights: Mapping[str, Tensor], samples: Sampl
     if not layers:
         raise BadSetting(
             f"Found no hidden units in this {type(model).__name__} that can be reordered. "
-            "It needs two linear layers or convolutions, of which one feeds the other."
+            "It needs two linear layers or convolutions, of which one feeds the other, without "
+            "weight norm or spectral norm."
         )
     return layers

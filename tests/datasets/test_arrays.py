@@ -17,6 +17,7 @@ IMAGES, LABELS = (
     ("arrays", "shape", "tested"),
     [
         ({"X": IMAGES, "y": LABELS + 1}, (3, 5, 6), 2),
+        ({"x": np.tile(IMAGES[:, :, :5], 4), "y": LABELS}, (12, 5, 5), 2),
         ({"images": IMAGES[..., 0], "labels": LABELS[:, None]}, (1, 5, 6), 2),
         ({"x_train": IMAGES[:, 0, 0], "y_train": LABELS.astype(str),
           "x_test": IMAGES[:3, 0, 0], "y_test": LABELS[:3].astype(str)}, (3,), 3),
@@ -37,6 +38,7 @@ def test_an_npz_is_read_under_its_usual_names(tmp_path, arrays, shape, tested):
         ({"x": IMAGES, "y": np.eye(2)[LABELS]}, "not a one-hot row"),
         ({"x": IMAGES, "y": LABELS.astype(object)}, "pickled objects, which are never opened"),
         ({"x": np.where(IMAGES[:, 0] == IMAGES[4, 0], np.nan, 1), "y": LABELS}, "missing or inf"),
+        ({"x": IMAGES, "y": LABELS, "test_idx": [3, 10]}, "out of bounds"),
         ({"x": IMAGES[:, :3], "y": LABELS}, "first or last"),
     ],
 )
@@ -56,6 +58,8 @@ X, Y = np.arange(40.0).reshape(20, 2) / 2, np.arange(20) % 2
         {"Xtrain": np.asfortranarray(X[:14]), "ytrain": Y[:14], "testX": X[14:], "testY": Y[14:]},
         {"x": X, "y": Y, "is_test": np.arange(20) >= 14},
         {"x": X, "y": Y, "train_idx": np.arange(14), "test_idx": np.arange(14, 20)},
+        {"x": X, "y": Y, "test_idx": np.arange(20) >= 14},
+        {"x": X, "y": Y, "test_idx": np.arange(-6, 0)},
         {"x": X, "y": Y, "split": np.repeat(["train", "test"], [14, 6])},
     ],
 )

@@ -26,6 +26,7 @@ def folder(root, *places, size=(8, 6), count=5):
         (["seg_train/cat", "seg_train/dog", "seg_test/dog"], (10, 5), ()),
         (["TrainImages/cat", "TrainImages/dog", "val2017/dog"], (10, 5), ()),
         (["cat/images", "cat/masks", "dog/images", "dog/masks"], (8, 2), ()),
+        (["cat/cat", "cat/cat GT", "dog/dog", "dog/dog GT"], (8, 2), ("cat", "dog")),
         (["train station/cat", "zoo/dog"], (8, 2), ("train station", "zoo")),
         (["photo/cat", "photo/dog", "sketch/cat"], (12, 3), ("photo", "sketch")),
         (["photo/train/cat", "photo/test/cat", "train/sketch/dog"], (10, 5), ("photo", "sketch")),
@@ -131,3 +132,9 @@ def test_photos_are_decoded_small_and_once_at_a_size_that_is_told(tmp_path, monk
 
     photos[1].save(root / "a/0.jpg")
     assert not torch.equal(fltools.load(root, image_size=48).train.inputs, data.train.inputs)
+
+
+def test_patients_below_their_classes_are_not_taken_for_classes(tmp_path):
+    places = [f"{['well', 'ill'][k % 2]}/P{k}" for k in range(6)]
+    with pytest.raises(BadSetting, match="may be patients"):
+        fltools.load(folder(tmp_path / "d", *places, count=2))

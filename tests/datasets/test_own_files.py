@@ -57,6 +57,9 @@ def test_what_is_no_data_set_is_refused(tmp_path):
         (tmp_path / "d.pt", "Pickles are never opened"),
         (tmp_path / "gone.csv", "There is no"),
         (tmp_path, "holds no images"),
+        ({"data": [1], "target": [1]}, "a tuple of its inputs and its labels"),
+        (([[1, 2], [3]], [0, 1]), "differ in length"),
+        ([(torch.ones(2), torch.ones(2), 0)], "3 parts, and the second is no class"),
         (iter([]), "Dataset that has a length"),
         ([(torch.ones(2), 0), (torch.ones(3), 1)], "Item 1 of the Dataset has the shape"),
     ]:
@@ -84,3 +87,16 @@ def test_a_subset_holds_every_class(tmp_path, labels, subset):
     assert counts.sum() == subset
     assert counts.min() >= 1
     np.testing.assert_allclose(counts, np.bincount(labels) * subset / 1000, atol=1)
+
+
+def test_a_run_says_how_to_give_it_arrays():
+    with pytest.raises(BadSetting, match=r"numpy\.savez"):
+        fltools.Run(algorithm=fltools.FedAvg(steps=1), rounds=1, dataset=(torch.ones(99, 9),) * 2)
+
+
+@pytest.mark.parametrize(("labels", "outputs"), [(range(5, 10), 10), ([-1, 1], 1), ([3, 4, 9], 1)])
+def test_a_model_for_the_labels_as_they_were_is_refused(labels, outputs):
+    data = fltools.load((torch.randn(60, 2).bfloat16(), np.resize(labels, 60)))
+    with pytest.raises(BadSetting, match="keep the labels as they are"):
+        fltools.evaluate(torch.nn.Linear(2, outputs), data.test)
+    assert fltools.evaluate(torch.nn.Linear(2, len(labels)), data.test).loss > 0

@@ -109,8 +109,14 @@ DAYS = pd.date_range("2020-01-01", periods=200)
         ("visit", np.arange(200) + 1000, "a counter"),
         ("visit", np.arange(200.0)[::-1] * 7, "a counter"),
         ("ticket", np.random.default_rng(0).permutation(200), "a counter"),
-        ("seen", 1_700_000_000 + np.arange(200) ** 2, "a counter"),
-        ("code", [f"P{i:04}" for i in range(200)], "names or free text"),
+        ("visit", np.sort(np.append(np.arange(199), 5)), "a counter"),
+        ("seen", 1_700_000_000 + np.arange(200) // 2, "a clock"),
+        ("seconds", np.arange(200) * 0.02, "a clock"),
+        ("CUSTOMERID", np.random.default_rng(0).choice(10**6, 200), "an id"),
+        ("patient_nbr", np.random.default_rng(0).choice(10**6, 100).repeat(2), "an id"),
+        ("fare code", [f"PC {i}" if i % 3 else str(i) for i in range(200)], "an id"),
+        ("stub", [f"PC {i}" if i % 4 == 0 else str(i) for i in range(200)], "names or free text"),
+        ("tag", [f"P{i:04}" for i in range(200)], "names or free text"),
         ("admitted", DAYS[::10].repeat(10), "a date"),
         ("admitted", DAYS.strftime("%d.%m.%Y"), "a date"),
         ("admitted", DAYS.strftime("%b %d, %Y"), "a date"),
@@ -130,7 +136,7 @@ def test_what_gives_the_row_away_is_no_feature(tmp_path, capsys, heading, cells,
 def test_ordinary_columns_are_features_and_the_reader_has_the_last_word(tmp_path):
     rng = np.random.default_rng(1)
     frame = noise(
-        age=np.sort(rng.integers(18, 90, 200)),
+        age=np.sort(rng.integers(18, 60, 200)),
         income=rng.choice(10**6, 200, replace=False),
         acid=rng.integers(9, size=200),
         case=rng.integers(2, size=200),
@@ -149,6 +155,7 @@ def test_ordinary_columns_are_features_and_the_reader_has_the_last_word(tmp_path
         ("user,x,y,z,activity", "'y' and 'activity'", "activity", ("x", "y", "z")),
         ("class,age,survived", "'class' and 'survived'", "survived", ("class", "age")),
         ("class,age,late", "'class' and 'late'", "late", ("class", "age")),
+        ("age,diagnosis,back", "'diagnosis' and 'back'", "back", ("age", "diagnosis")),
         ("age,label,target", "'label' and 'target'", "label", ("age",)),
     ],
 )
@@ -304,7 +311,10 @@ def test_a_feature_that_is_flat_in_training_stays_sane_in_the_test_set(tmp_path,
 def test_a_column_that_the_label_was_made_from_is_named(tmp_path):
     marks = np.arange(200) / 2 + np.random.default_rng(0).random(200) / 4
     frame = noise(mark=marks, letter=np.repeat(list("FBAD"), [60, 40, 50, 50]))
-    assert "can be read off 'mark', 'letter'." in loaded(tmp_path, frame).report
+    assert (
+        "can be read off 'mark', 'letter'."
+        in loaded(tmp_path, frame.sample(frac=1, random_state=0)).report
+    )
     assert "read off" not in loaded(tmp_path, noise(ward=np.arange(200) % 7)).report
 
 
@@ -323,3 +333,34 @@ def test_a_data_frames_columns_load_as_arrays():
         fltools.load((frame[["u", "v"]], frame["kind"].mask(frame["u"] > 2)))
     with pytest.raises(BadSetting, match="to_csv"):
         fltools.load(frame, label="kind")
+
+
+def test_a_column_in_order_is_asked_about_only_if_the_classes_are_in_order_too(tmp_path):
+    frame = noise(income=np.sort(np.random.default_rng(0).choice(10**6, 200, replace=False)))
+    with pytest.raises(BadSetting, match="'income' is in order, and so are the classes"):
+        loaded(tmp_path, frame)
+    assert "income" in loaded(tmp_path, frame, keep="income").features
+    assert "income" in loaded(tmp_path, frame.assign(label=np.arange(200) % 2)).features
+
+
+@pytest.mark.parametrize("classes", [True, False])
+def test_the_fifth_that_is_held_out_is_not_one_day_of_five(tmp_path, classes):
+    data = loaded(tmp_path, noise(day=["Mon", "Tue", "Wed", "Thu", "Fri"] * 40), classes=classes)
+    assert len(data.features) == 7
+    assert data.test.inputs[:, 2:].mean(0).max() < 0.4
+    sensors = loaded(tmp_path, noise(sensor=np.arange(200) % 5), classes=classes)
+    assert len(sensors.train.inputs[:, 2].unique()) == 5
+
+
+def test_columns_that_only_look_like_something_else_are_features(tmp_path):
+    frame = noise(
+        snp=np.resize(["AA", "Aa", "aa"], 200),
+        department=np.resize(["Sales", "Training", "Dev", "HR"], 200),
+        up_to_date=np.resize([0, 1, 1], 200),
+        dose=np.resize(["-", "-", "-", "1.5", "2.5", "4.5", "."], 200),
+        years=np.resize([*(f"{n} years" for n in range(2, 12)), "< 1 year"], 200),
+    )
+    with pytest.raises(BadSetting, match="or as keep if it holds categories"):
+        loaded(tmp_path, frame)
+    headings = [name.partition("=")[0] for name in loaded(tmp_path, frame, keep="years").features]
+    assert [headings.count(name) for name in frame.columns[2:-1]] == [3, 4, 1, 1, 11]
