@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -76,7 +76,7 @@ def _as_whole_numbers(mean: Tensor, std: Tensor, inputs: Tensor) -> Tensor:
     return (inputs * std.to(inputs.device) + mean.to(inputs.device)).round().long()
 
 
-def _filled(raw: Raw, scale: _Scale | None) -> tuple[Tensor, "hashlib._Hash"]:
+def _filled(raw: Raw, scale: _Scale | None) -> tuple[Tensor, Any]:
     """All the inputs in one tensor, and a checksum of them as they were read."""
     are_integers = raw.inputs.dtype.kind in "iu" and scale is None
     pool = torch.empty(raw.inputs.shape, dtype=torch.int64 if are_integers else torch.float32)
@@ -84,9 +84,10 @@ def _filled(raw: Raw, scale: _Scale | None) -> tuple[Tensor, "hashlib._Hash"]:
     for rows, block in _blocks(raw):
         _check_finite(raw, rows, block)
         checksum.update(np.ascontiguousarray(block).view(np.uint8).data)
-        values = block.astype(np.int64 if are_integers else float)
-        if scale is not None:
-            values -= scale.mean
+        if scale is None:
+            values = block.astype(np.int64 if are_integers else float)
+        else:
+            values = block - scale.mean  # In double precision, as the mean is.
             values /= scale.std
         pool[rows] = torch.from_numpy(values)
     return pool, checksum

@@ -53,9 +53,9 @@ def _is_headed_as_an_id(words: list[str], cells: Any) -> bool:
 
 def why_no_feature(heading: str, cells: Any) -> str | None:
     """What the column is, if it is an id, a counter or a date."""
-    words, present = words_of(heading), cells.dropna()
+    words, present = words_of(heading), cells.dropna() if cells.hasnans else cells
     is_number = cells.dtype.kind in "fiu"
-    is_measured = is_number and bool((present.iloc[:1000] % 1).any())
+    is_measured = cells.dtype.kind == "f" and bool((present.iloc[:1000] % 1).any())
     if not heading:
         return "no heading"
     if not is_measured and _is_headed_as_an_id(words, present):

@@ -68,16 +68,17 @@ def _renames(cells: Any, labels: Any) -> bool:
 
 def foretells(cells: Any, classes: np.ndarray) -> bool:
     """Whether a column alone parts the classes, as a mark out of 100 parts passes from failures."""
-    rows = np.flatnonzero(cells.notna())[:: max(1, len(cells) // 2000)]
-    values, classes = cells.to_numpy()[rows], classes[rows]
+    spaced = slice(None, None, max(1, len(cells) // 2000))
+    values, classes = cells.to_numpy()[spaced], classes[spaced]
+    values, classes = values[pd.notna(values)], classes[pd.notna(values)]
     codes = pd.factorize(values, sort=True)[0]
     count = len(np.unique(classes))
-    if count < 2 or len(rows) < max(ENOUGH_ROWS, 5 * count):
+    if count < 2 or len(values) < max(ENOUGH_ROWS, 5 * count):
         return False
     if len(np.unique(codes * (classes.max() + 1) + classes)) > codes.max() + 1:
         return False  # Some value occurs in two classes.
     changes = np.count_nonzero(np.diff(classes[np.argsort(codes)]))
-    return bool(changes < count or codes.max() < len(rows) / 10)
+    return bool(changes < count or codes.max() < len(values) / 10)
 
 
 def is_copy(sheet: Sheet, cells: Any, labels: Any) -> bool:

@@ -52,7 +52,7 @@ class Sheet:
 
     def _frames(self, as_text: Sequence[int]) -> Iterator[Any]:
         """Some thousands of rows at a time."""
-        options: dict[str, Any] = {"chunksize": max(2000, _CELLS_IN_A_PIECE // self._width)}
+        options: dict[str, Any] = {"chunksize": max(5000, _CELLS_IN_A_PIECE // self._width)}
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
             options["float_precision"] = "round_trip"  # Later versions always round correctly.
         try:

@@ -95,13 +95,18 @@ def measured(path: Path) -> tuple[float, int, int]:
     return seconds, max(sizes) - sizes[0], 4 * numbers
 
 
+def in_a_new_process(path: Path) -> tuple[float, int, int]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence) as fresh:
+        return fresh.submit(measured, path).result()
+
+
 def loading() -> None:
     """The data's size is that of its inputs as float32, or that of a CSV file if it is larger."""
     for name, write in FILES.items():
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder) / name)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), silence) as fresh:
-                seconds, peak, size = fresh.submit(measured, path).result()
+            repeats = 1 if path.is_dir() else 3
+            seconds, peak, size = np.median([in_a_new_process(path) for _ in range(repeats)], 0)
             if name == "photos":
                 print(f"Loading photos of 12 megapixels: {seconds / 20:.3f} s each", flush=True)
                 continue
