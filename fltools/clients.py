@@ -11,7 +11,7 @@ from fltools.samples import Client, Data, Samples
 from fltools.seeding import stream
 
 
-def _cells(samples: Samples, classes: int) -> np.ndarray:
+def cells_of(samples: Samples, classes: int) -> np.ndarray:
     """One number for each pair of class and domain. With ``classes`` 0, for each class."""
     labels = samples.labels.cpu().numpy() if samples.has_classes else np.zeros(len(samples), int)
     domains = 0 if samples.domains is None else samples.domains.cpu().numpy()
@@ -21,9 +21,9 @@ def _cells(samples: Samples, classes: int) -> np.ndarray:
 def _matched(data: Data) -> tuple[np.ndarray, np.ndarray]:
     """The cell of each training sample and of each test sample."""
     classes = max(1, len(data.classes))
-    train, test = _cells(data.train, classes), _cells(data.test, classes)
+    train, test = cells_of(data.train, classes), cells_of(data.test, classes)
     if np.isin(train, test).mean() < 0.95:  # The domains are too small to match class by class.
-        return _cells(data.train, 0), _cells(data.test, 0)
+        return cells_of(data.train, 0), cells_of(data.test, 0)
     return train, test
 
 

@@ -17,7 +17,7 @@ ELEMENTWISE = (
     F.binary_cross_entropy, F.binary_cross_entropy_with_logits,
 )  # fmt: skip
 _ELEMENTWISE_MODULES = (
-    nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.PoissonNLLLoss, nn.SoftMarginLoss,
+    nn.MSELoss, nn.L1Loss, nn.SmoothL1Loss, nn.HuberLoss, nn.PoissonNLLLoss,
     nn.BCELoss, nn.BCEWithLogitsLoss,
 )  # fmt: skip
 PADDING = -100  # PyTorch's label for a position that does not count.

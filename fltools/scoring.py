@@ -74,10 +74,10 @@ class Scorer:
                 if not isinstance(outputs, Tensor):
                     raise not_a_tensor(outputs)
                 pieces.append(outputs)
-        if len(pieces) > 1:  # A model that ends in `squeeze()` drops the axis of a batch of one.
-            axes = max(1, *(piece.ndim for piece in pieces))
-            pieces = [piece if piece.ndim == axes else piece[None] for piece in pieces]
-        return torch.cat([torch.atleast_1d(piece) for piece in pieces]).contiguous()
+        # A model that ends in `squeeze()` drops the axis of a batch of one.
+        axes = max(1, *(piece.ndim for piece in pieces))
+        pieces = [piece if piece.ndim == axes else piece[None] for piece in pieces]
+        return torch.cat(pieces).contiguous()
 
     @torch.no_grad()
     def outputs(

@@ -50,8 +50,9 @@ def check_alike(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> No
     """Refuse two sets of weights unless they have the same names and shapes."""
     for given in (first, second):
         _check_weights(given)
-    for ours, theirs in [(first, second), (second, first)] if first.keys() != second.keys() else []:
-        _check_unwrapped(ours, theirs)
+    if first.keys() != second.keys():
+        _check_unwrapped(first, second)
+        _check_unwrapped(second, first)
     for name in {**first, **second}:
         one = tuple(first[name].shape) if name in first else "absent"
         other = tuple(second[name].shape) if name in second else "absent"

@@ -82,9 +82,9 @@ def _filled(raw: Raw, scale: _Scale | None) -> tuple[Tensor, Any]:
     pool = torch.empty(raw.inputs.shape, dtype=torch.int64 if are_integers else torch.float32)
     checksum = hashlib.sha256(f"{raw.inputs.dtype}{raw.inputs.shape}".encode())
     for rows, block in _blocks(raw):
-        _check_finite(raw, rows, block)
         checksum.update(np.ascontiguousarray(block).view(np.uint8).data)
-        if scale is None:
+        if scale is None:  # Otherwise they are pixels, or were checked as the scale was fitted.
+            _check_finite(raw, rows, block)
             values = block.astype(np.int64 if are_integers else float)
         else:
             values = block - scale.mean  # In double precision, as the mean is.

@@ -17,14 +17,15 @@ _AROUND_A_FLAG = {"is", "in", "for", "set", "flag", "mask", "split"}
 
 def _named_parts(sheet: Sheet, cells: Any) -> np.ndarray | None:
     """Each row's part, if the column is headed ``split``, or names training and another part."""
-    if heading_key(sheet.headings[cells.name]) != "split":
+    is_headed_so = heading_key(sheet.headings[cells.name]) == "split"
+    if not is_headed_so:
         values = [] if cells.dtype.kind in "fiu" else cells.dropna().unique()
         named = {part_named(value) for value in values[:10]} - {None}
         if TRAIN not in named or len(named) < 2:
             return None
-        if each_distinct(cells, part_named).notna().mean() < 0.9:  # Training may be a department.
-            return None
     parts = each_distinct(cells, lambda cell: part_named(str(cell)))
+    if not is_headed_so and parts.notna().mean() < 0.9:  # Training may be a department.
+        return None
     sheet.refuse(cells, parts.isna(), "{!r} is none of train, val and test. Write one of those")
     return np.asarray(parts, int)
 

@@ -45,18 +45,24 @@ def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return read(member)
 
 
+def _checked_header(path: Path, key: str) -> tuple[tuple[int, ...], bool, np.dtype]:
+    with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
+        shape, is_by_column, dtype = _header(member)
+    if dtype.hasobject:
+        raise ValueError(f"{key} holds pickled objects, which are never opened")
+    check_size(path, (*shape, max(1, dtype.itemsize // 8)))
+    return shape, is_by_column, dtype
+
+
 def _whole(path: Path, key: str) -> np.ndarray:
+    _checked_header(path, key)
     with np.load(path, allow_pickle=False) as arrays:
         return arrays[key]
 
 
 def _rows(path: Path, key: str) -> Rows:
     """An array of the file, which is read anew at each pass over it."""
-    with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
-        shape, is_by_column, dtype = _header(member)
-    if dtype.hasobject:
-        raise ValueError(f"{key} holds pickled objects, which are never opened")
-    check_size(path, (*shape, max(1, dtype.itemsize // 8)))
+    shape, is_by_column, dtype = _checked_header(path, key)
 
     def blocks() -> Iterator[np.ndarray]:
         with _reading(path), zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
@@ -67,11 +73,6 @@ def _rows(path: Path, key: str) -> Rows:
                 yield np.frombuffer(content, dtype).reshape(block)
 
     return Rows.of(_whole(path, key)) if is_by_column else Rows(shape, dtype, blocks)
-
-
-def _small(path: Path, key: str) -> np.ndarray:
-    _rows(path, key)  # Its checks.
-    return _whole(path, key)
 
 
 def _by_part(path: Path, keys: list[str]) -> dict[int, dict[str, str]]:
@@ -96,17 +97,16 @@ def _claims(path: Path, key: str, samples: int) -> list[tuple[int, np.ndarray]]:
     part, rest = part_within(key)
     if part is not None and rest in ("idx", "index", "indices"):
         mask = np.zeros(samples, bool)
-        mask[_small(path, key)] = True
+        mask[_whole(path, key)] = True
         return [(part, mask)]
     is_flag = part is not None and rest in ("", "is", "mask")
     if not is_flag and key.lower() != "split":
         return []
-    marks = _small(path, key)
+    marks = _whole(path, key)
     if part is not None and marks.shape == (samples,) and np.isin(marks, [0, 1]).all():
         return [(part, marks.astype(bool))]
-    found = [
-        (part_named(name), marks.astype(str) == name) for name in np.unique(marks.astype(str))[:9]
-    ]
+    names = marks.astype(str)
+    found = [(part_named(name), names == name) for name in np.unique(names)[:9]]
     claims = [(part, mask) for part, mask in found if part is not None]
     if marks.shape != (samples,) or len(claims) < len(found):
         wanted = "True or False" if is_flag else "train, val or test"
@@ -122,7 +122,7 @@ def read_npz(path: Path, **rules: bool) -> Raw:
         named = _by_part(path, keys)
         parts = {}
         for part, roles in named.items():
-            others = [_small(path, roles[role]) for role in ("labels", "clients") if role in roles]
+            others = [_whole(path, roles[role]) for role in ("labels", "clients") if role in roles]
             parts[part] = Part(_rows(path, roles["inputs"]), *others)
         unused = [key for key in keys if not role_of(key)[0]]
         samples = len(parts[TRAIN].labels)

@@ -1,16 +1,10 @@
 """Part of a training set that misses no class and no client."""
 
-from torch import Tensor
+import torch
 
+from fltools.clients import cells_of
 from fltools.samples import Samples
 from fltools.spacing import evenly, evenly_by_group, is_lopsided
-
-
-def _cells(samples: Samples) -> Tensor:
-    """One number for each pair of class and domain."""
-    if samples.domains is None:
-        return samples.labels
-    return samples.labels + (samples.labels.max() + 1) * samples.domains
 
 
 def spacing_serves(samples: Samples, count: int) -> bool:
@@ -26,6 +20,6 @@ def spacing_serves(samples: Samples, count: int) -> bool:
 
 def by_class(samples: Samples, count: int) -> Samples:
     """``count`` samples, evenly spaced within each class and, if there is room, each domain."""
-    cells = _cells(samples)
+    cells = torch.from_numpy(cells_of(samples, int(samples.labels.max()) + 1))
     groups = cells if len(cells.unique()) <= count else samples.labels
     return samples.subset(evenly_by_group(groups, count))
