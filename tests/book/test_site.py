@@ -27,6 +27,12 @@ def test_every_published_figure_and_table_has_a_caption(pages):
     assert len(pages[SITE / "book" / "manual" / "figures.html"].select(".fl-cards a")) == 20
 
 
+def test_the_pretrained_figure_says_that_its_inputs_are_not_standardised_as_imagenets(pages):
+    captions = pages[SITE / "book" / "connectivity" / "client-modes.html"].select(".fl-caption")
+    (caption,) = (tag.get_text() for tag in captions if tag.strong.text == "Zhou Figure 11.")
+    assert "the data set's own standardisation, and not ImageNet's" in caption
+
+
 def test_the_downloads_are_notebooks_with_no_solution_that_say_what_to_install():
     notebooks = list(SITE.rglob("*.ipynb"))
     assert sum("_downloads" in path.parts for path in notebooks) == 5
