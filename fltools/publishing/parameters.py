@@ -169,6 +169,7 @@ def parameters(
     least: Mapping[str, int] | None = None,
     choices: Mapping[str, Sequence[str]] | None = None,
     sides: tuple[str, ...] = (),
+    like_seeds: tuple[str, ...] = (),
 ) -> Parameters:
     """Check a chapter's parameters, and fill in those left at None from the chosen scale.
 
@@ -180,6 +181,7 @@ def parameters(
         least: The smallest value of a count, or of each in a list, that the chapter can use.
         choices: The values that a parameter may take.
         sides: The prefixes of side experiments' parameters, on which most claims do not depend.
+        like_seeds: Lists of seeds that follow ``seeds`` wherever those are not the published ones.
     """
     known = {**COMMON, **published}
     given, options = read_given(namespace, known, choices or {}, least or {})
@@ -191,6 +193,9 @@ def parameters(
         preset.update(own_data or {})
 
     values = preset | given
+    for name in like_seeds:
+        if name not in given and values["seeds"] != published["seeds"]:
+            values[name] = list(values["seeds"])
     free = values.keys() - given.keys() - set(choices or {})
     fit_presets(values, free, preset.get("model"), published)
     for name, fewest in (least or {}).items():

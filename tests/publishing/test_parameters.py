@@ -175,3 +175,15 @@ def test_a_readers_data_is_read_by_their_options_and_reported(tmp_path, capsys):
     assert "ignores your clients" in capsys.readouterr().err
     with pytest.raises(ValueError, match="label is for a CSV"):
         read(label="grade")
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({}, [0]), ({"seeds": "7, 8"}, [7, 8]), ({"scale": "smoke"}, [1]),
+        ({"seeds": 7, "bend_seeds": 2}, [2]),
+    ],
+)  # fmt: skip
+def test_a_list_of_seeds_follows_any_seeds_but_the_published_ones(given, meant):
+    scales = {"published": {"seeds": [3, 4], "bend_seeds": [0]}, "smoke": {"seeds": [1]}}
+    assert parameters(given, **scales, laptop={}, like_seeds=("bend_seeds",)).bend_seeds == meant
