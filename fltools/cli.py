@@ -11,8 +11,9 @@ from pathlib import Path
 
 from fltools.checks import BadSetting, Refusal, check_device, device_name, suggestion, whole
 from fltools.publishing import catalogue
+from fltools.publishing.blocks import block_named, blocks
 from fltools.publishing.chapters import chapters, execute, is_notebook
-from fltools.publishing.publish import publish, publish_so_far
+from fltools.publishing.publish import publish, publish_seed, publish_so_far
 from fltools.publishing.shelf import index_file
 from fltools.publishing.verify import REPLAY_TOLERANCE, TOLERANCE, verify
 from fltools.publishing.vouching import vouch
@@ -84,13 +85,33 @@ def _list(options: argparse.Namespace) -> int:
     return 0
 
 
-def _publish(options: argparse.Namespace) -> int:
+def _ready_to_publish(options: argparse.Namespace) -> tuple[int | None, str]:
+    """The checked jobs and device."""
     if not is_checkout():
         raise Refusal("Publishing changes the book. Install it editable, from its repository.")
     _need_the_books_tools()
     jobs = None if options.jobs is None else whole("--jobs", options.jobs)
     device = device_name(options.device)
     check_device(device)
+    return jobs, device
+
+
+def _fresh(options: argparse.Namespace) -> int:
+    if options.block is None:
+        print("\n".join(block.progress() for block in blocks().values()))
+        return 0
+    block = block_named(options.block)
+    seeds = block.chosen(options.seeds)
+    jobs, device = _ready_to_publish(options)
+    for seed in seeds:
+        publish_seed(block, seed, jobs=jobs, device=device)
+        print(f"Seed {seed} is published. Commit book/results.", flush=True)
+    print(block.progress())
+    return 0
+
+
+def _publish(options: argparse.Namespace) -> int:
+    jobs, device = _ready_to_publish(options)
     if options.parameters and not options.so_far:
         raise BadSetting("-p needs --so-far. Or change the chapter's published values.")
     how = {"refresh": options.refresh, "recompute": options.recompute}
@@ -154,8 +175,17 @@ def _parser() -> argparse.ArgumentParser:
         "--laptop": "only record what laptop scale costs, for `fltools list`",
     }.items():
         how.add_argument(name, action="store_true", help=effect)
-    publishing.add_argument("--jobs", type=int, help="processes to use (default: one a core)")
-    publishing.add_argument("--device", default="cpu", help="where to train, such as cuda")
+    fresh = commands.add_parser(
+        "fresh",
+        help="train, measure and publish the fresh seeds of the book's plan",
+        description="Each seed is published when all its chapters have measured it, and no result "
+        "is shown. If it is stopped, it resumes.",
+    )
+    fresh.add_argument("block", nargs="?", metavar="BLOCK", help="with none, list what is left")
+    fresh.add_argument("seeds", nargs="*", type=int, metavar="SEED", help="default: all it lacks")
+    for command in (publishing, fresh):
+        command.add_argument("--jobs", type=int, help="processes to use (default: one a core)")
+        command.add_argument("--device", default="cpu", help="where to train, such as cuda")
     verifying = commands.add_parser(
         "verify",
         help="check that the code still gives the published results",
@@ -175,7 +205,7 @@ def _parser() -> argparse.ArgumentParser:
 
 _COMMANDS = {
     "run": _run, "build": _build, "list": _list, "assign": assign.run,
-    "publish": _publish, "verify": _verify,
+    "publish": _publish, "fresh": _fresh, "verify": _verify,
 }  # fmt: skip
 
 

@@ -14,6 +14,21 @@ def index_file(chapter: Path) -> Path:
     return published_folder() / "_chapters" / f"{chapter.stem}.json"
 
 
+def fresh_index_file(chapter: Path) -> Path:
+    """Lists the same for the chapter's seeds in the plan's blocks."""
+    return published_folder() / "_chapters" / f"{chapter.stem}.fresh.json"
+
+
+def fresh_seeds_file() -> Path:
+    """Lists the seeds of each block that are published in all its chapters."""
+    return published_folder() / "_fresh.json"
+
+
+def fresh_seeds() -> dict[str, list[int]]:
+    """Those seeds, by the block's name."""
+    return dict(read(fresh_seeds_file())["seeds"]) if fresh_seeds_file().exists() else {}
+
+
 def laptop_file(chapter: Path) -> Path:
     """Records what the chapter cost at ``laptop`` scale."""
     return published_folder() / "_laptop" / f"{chapter.stem}.json"

@@ -97,8 +97,8 @@ def compare_smoke(chapter: Path, uses: list[Use], *, strict: bool = False) -> li
 
 def published_runs(chapters: list[Path]) -> set[str]:
     """The keys of the runs behind the chapters' published results."""
-    indexes = filter(Path.exists, map(shelf.index_file, chapters))
-    return {key for index in indexes for key in shelf.read(index)["runs"]}
+    indexes = [*map(shelf.index_file, chapters), *map(shelf.fresh_index_file, chapters)]
+    return {key for index in filter(Path.exists, indexes) for key in shelf.read(index)["runs"]}
 
 
 def replay_tolerance(run: Run) -> float:

@@ -8,6 +8,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 from fltools.publishing import plan
+from fltools.publishing.catalogue import declared
+from fltools.publishing.chapters import chapters
 
 pytestmark = pytest.mark.site
 ROOT = Path(__file__).parents[2]
@@ -102,6 +104,14 @@ def test_the_chapters_make_the_tests_that_the_plan_fixes(rows):
     assert {id for id, row in rows.items() if row["after_holm"]} == primary.keys()
     for id, tests in primary.items():
         assert {reading["test"] for reading in rows[id]["readings"]} == set(tests.split("; "))
+
+
+def test_a_block_runs_the_chapters_of_its_rows_with_parameters_that_they_have(rows):
+    for block in (block for block in plan()["block"] if "chapters" in block):
+        assert {Path(rows[id]["chapter"]).name for id in block["rows"]} <= block["chapters"].keys()
+        for name, given in block["chapters"].items():
+            assert "fresh" in given.values()
+            assert given.keys() <= declared(chapters([name])[0]).keys()
 
 
 def test_the_closing_page_sorts_every_claim_and_counts_a_shared_run_once(rows):

@@ -259,3 +259,80 @@ def test_an_unknown_chapter_gets_a_suggestion(capsys):
 )
 def test_what_counts_as_a_difference(now, differs):
     assert bool(differences({"a": [1.0, 2.0], "seconds": 1}, now)) == differs
+
+
+PLAN = """
+[[block]]
+name = "1"
+seeds = [3, 5]
+hours = 6
+chapters = { small = { seeds = "fresh" }, early = { seeds = "fresh", at = 2 } }
+"""
+
+
+@pytest.fixture
+def planned(checkout, capsys):
+    """Two chapters measure the same run, on seed 0, and the plan has three fresh seeds for both."""
+    source = CHAPTER.replace("{0: p.run", "{s: p.run")
+    source = source.replace("alpha=0.1)})", "alpha=0.1, seed=s) for s in p.seeds})")
+    source = source.replace('{"rounds": 6,', '{"seeds": [0], "at": 1, "rounds": 6,')
+    checkout.write_chapter(source)
+    early = source.replace('"loss")', '"early")').replace("trained(run)", "trained(run, at=p.at)")
+    checkout.write_chapter(early, "early")
+    (checkout.root / "book" / "plan.toml").write_text(PLAN)
+    assert main(["publish"]) == 0
+    capsys.readouterr()
+    return checkout
+
+
+def seeds_in(folder):
+    return sorted(read_result(path)[1]["runs"][0]["seed"] for path in folder.glob("*.npz"))
+
+
+def test_a_fresh_seed_is_trained_once_and_published_for_all_its_chapters(planned, tmp_path, capsys):
+    assert main(["fresh", "1", "4"]) == 0
+    printed = capsys.readouterr()
+    assert printed.err.count("Training 1 run (two-layer on digits, 6 rounds)") == 1
+    assert "Block 1 has 1 of 3 seeds. Left: 3, 5; about 4.0 h" in printed.out
+    assert seeds_in(planned.results / "loss") == seeds_in(planned.results / "early") == [0, 4]
+
+    shutil.rmtree(tmp_path / "cache")  # Another machine goes on.
+    assert main(["fresh", "1"]) == 0
+    printed = capsys.readouterr()
+    assert printed.err.count("Training 1 run (two-layer on digits, 6 rounds)") == 2
+    assert "Block 1 is complete." in printed.out
+    assert seeds_in(planned.results / "loss") == seeds_in(planned.results / "early") == [0, 3, 4, 5]
+    assert len(verify.published_runs(chapters())) == 4
+
+
+def test_fresh_seeds_outlast_a_publish_and_move_with_tidied_code(planned, tmp_path):
+    assert main(["fresh", "1", "3"]) == 0
+    before = set(planned.results.glob("loss/*.npz"))
+    shutil.rmtree(tmp_path / "cache")
+    assert main(["publish"]) == 0
+    assert set(planned.results.glob("loss/*.npz")) == before
+
+    source = nbformat.read(chapters(["small"])[0], 4).cells[1].source
+    planned.write_chapter(source.replace("model", "network"))
+    assert main(["publish", "small", "--refresh"]) == 0
+    assert not set(planned.results.glob("loss/*.npz")) & before
+    assert seeds_in(planned.results / "loss") == [0, 3]
+    assert not list(tmp_path.glob("cache/**/runs"))
+
+
+def test_half_a_seed_is_not_published(planned, capsys):
+    source = nbformat.read(chapters(["early"])[0], 4).cells[1].source
+    planned.write_chapter(f"{source}\nif p.seeds == [3]: raise KeyboardInterrupt", "early")
+    assert main(["fresh", "1", "3"]) == 130
+    assert seeds_in(planned.results / "loss") == [0]
+    assert main(["fresh"]) == 0
+    assert "Block 1 has 0 of 3 seeds" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["1", "3", "13"], "has the seeds 3 to 12"), (["7"], "Unknown block '7'")],
+)
+def test_only_the_plans_seeds_are_run(words, message, capsys):
+    assert main(["fresh", *words]) == 1
+    assert message in capsys.readouterr().err

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 import fltools
 from fltools.checks import Refusal
-from fltools.publishing import publish
+from fltools.publishing import shelving
 from fltools.runs.checkpoints import Checkpoints
 from fltools.store import files, library, locks
 
@@ -61,9 +61,9 @@ def test_a_long_wait_names_the_lock_and_ends_when_that_is_deleted(tmp_path, monk
 
 
 def test_publishing_says_why_it_cannot_do_without_a_lock(tmp_path, monkeypatch):
-    monkeypatch.setattr(publish, "book_folder", lambda: tmp_path / "book")
+    monkeypatch.setattr(shelving, "book_folder", lambda: tmp_path / "book")
     break_flock(monkeypatch, errno.ENOLCK)
-    with pytest.raises(Refusal, match="clone on a local disk"), publish._alone_in_the_book():
+    with pytest.raises(Refusal, match="clone on a local disk"), shelving.alone_in_the_book():
         pytest.fail("It went on without the lock.")
 
 
