@@ -1,7 +1,10 @@
 PYTHON ?= python3
+DEVICE ?= cuda
+SCALE ?= published
+SEEDS ?= 0
 BIN := .venv/bin
 
-.PHONY: book test test-real test-site lint bench tolerances headline clean
+.PHONY: book test test-real test-site lint bench gpu tolerances headline clean
 
 book: .venv/installed  ## Execute every chapter, and write the site to _build/html
 	$(BIN)/jupyter-book build . --warningiserror --keep-going
@@ -25,6 +28,12 @@ lint: .venv/installed
 bench: .venv/installed  ## Speed against pfl and a plain loop, and memory
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(BIN)/python tests/benchmarks/bench.py
+
+gpu: .venv/installed  ## On a GPU: its tests, its speed, and the lines of the full VGG11
+	$(BIN)/pytest tests/test_cuda.py
+	$(BIN)/python tests/benchmarks/gpu.py --device $(DEVICE) --scale $(SCALE)
+	$(BIN)/fltools run global-modes --output _build/gpu \
+		-p device $(DEVICE) -p scale $(SCALE) -p full_seeds $(SEEDS)
 
 tolerances: .venv/installed  ## What rounding and planted faults do to the replays of `fltools verify`
 	$(BIN)/python tests/benchmarks/tolerances.py

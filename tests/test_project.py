@@ -1,5 +1,6 @@
 import re
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -60,6 +61,18 @@ def test_a_checkout_on_windows_has_the_same_bytes(tmp_path):
 def test_published_results_stay_under_50_megabytes():
     files = [path for path in (ROOT / "book" / "results").rglob("*") if path.is_file()]
     assert 0 < sum(path.stat().st_size for path in files) < 50e6
+
+
+@pytest.mark.parametrize(
+    ("device", "status", "printed"),
+    [("cpu", 0, "4 runs of two-layer on cpu, against a plain loop"), ("cuda:99", 1, "device cpu")],
+)
+def test_the_gpus_benchmark_runs_or_says_that_there_is_no_such_device(device, status, printed):
+    script = ROOT / "tests" / "benchmarks" / "gpu.py"
+    command = [sys.executable, script, "--scale", "smoke", "--device", device]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert done.returncode == status, done.stderr
+    assert printed in done.stdout + done.stderr
 
 
 def test_the_readmes_example_runs(capsys):

@@ -42,8 +42,9 @@ def with_fltools(run: fltools.Run, model: nn.Module, clients: list) -> Timing:
 
 
 def with_plain_loop(run: fltools.Run, model: nn.Module, clients: list) -> Timing:
-    tensors = [(client.train.inputs, client.train.labels) for client in clients]
-    recipe, model, rng = run.algorithm, copy.deepcopy(model), np.random.default_rng(0)
+    tensors = [(c.train.inputs.to(run.device), c.train.labels.to(run.device)) for c in clients]
+    recipe, rng = run.algorithm, np.random.default_rng(0)
+    model = copy.deepcopy(model).to(run.device)
     weights, began = copy.deepcopy(model.state_dict()), time.perf_counter()
     for _ in range(run.rounds):
         chosen = rng.choice(len(clients), round(run.fraction * len(clients)), replace=False)
@@ -52,14 +53,15 @@ def with_plain_loop(run: fltools.Run, model: nn.Module, clients: list) -> Timing
             model.load_state_dict(weights)
             optimiser = torch.optim.SGD(model.parameters(), recipe.lr, momentum=recipe.momentum)
             for _ in range(recipe.steps):
-                rows = torch.randperm(len(labels))[: recipe.batch_size]
+                rows = torch.randperm(len(labels), device=run.device)[: recipe.batch_size]
                 optimiser.zero_grad()
                 F.cross_entropy(model(inputs[rows]), labels[rows]).backward()
                 optimiser.step()
             for name, tensor in model.state_dict().items():
                 mean[name].add_(tensor, alpha=1 / len(chosen))  # The clients have one size.
         weights = mean
-    return Timing(time.perf_counter() - began, list(weights.values()))
+    parameters = [tensor.cpu() for tensor in weights.values()]  # This waits for a GPU to finish.
+    return Timing(time.perf_counter() - began, parameters)
 
 
 def with_double_backward(run: fltools.Run, model: nn.Module, clients: list) -> Timing:
