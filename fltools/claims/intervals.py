@@ -27,15 +27,21 @@ def _standard_error(values: Sequence[float]) -> float:
     return float(np.std(values, ddof=1)) / math.sqrt(len(values))
 
 
-def interval(values: Sequence[float]) -> tuple[float, float]:
-    """The 95% Student t interval for the mean of two values or more."""
+def reach(deviation: float, seeds: int) -> float:
+    """How far the interval goes to each side, for seeds with this standard deviation."""
     from scipy.special import stdtrit
 
+    standard_error = deviation / math.sqrt(seeds)
+    return float(stdtrit(seeds - 1, 1 - LEVEL / 2)) * standard_error
+
+
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% Student t interval for the mean of two values or more."""
     values = by_seed(values)
     if len(values) < 2 or not np.isfinite(values).all():
         raise BadSetting(f"values is {values}. An interval needs two finite numbers or more.")
     mean = float(np.mean(values))
-    half = float(stdtrit(len(values) - 1, 1 - LEVEL / 2)) * _standard_error(values)
+    half = reach(float(np.std(values, ddof=1)), len(values))
     return mean - half, mean + half
 
 

@@ -7,9 +7,10 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from fltools.checks import BadSetting, positive
-from fltools.claims.intervals import by_seed, interval, p_value
+from fltools.claims.intervals import by_seed, interval, p_value, reach
 
 SEEDS_FOR_AN_INTERVAL = 3
+MOST_SEEDS = 1000  # The search for the seeds that would settle a reading stops here.
 NEAR_CHANCE_POINTS = 5.0
 
 
@@ -57,7 +58,8 @@ class Reading:
 class Outcome:
     """A reading that has been judged. A number that does not exist is None.
 
-    ``ours`` is the estimate in words, then its context after semicolons.
+    ``ours`` is the estimate in words, then its context after semicolons. An inconclusive reading
+    has ``seeds_needed``: how many in all would settle it, if their mean and spread stayed the same.
     """
 
     name: str
@@ -71,6 +73,7 @@ class Outcome:
     high: float | None = None
     p_value: float | None = None
     reason: str = ""
+    seeds_needed: int | None = None
 
 
 def _bounds(reading: Reading) -> tuple[float, float]:
@@ -103,20 +106,38 @@ def _test(least: float, most: float, margin: float | None) -> str:
     return f"within ±{most:g}" if least == -most else f"between {least:g} and {most:g}"
 
 
+def _settled(
+    low: float, high: float, least: float, most: float, margin: float
+) -> tuple[str, list[float]]:
+    """An interval's verdict, and the bars that it cleared."""
+    if high < least + margin:  # An effect that is too small to matter fails, whatever its sign.
+        return "contradicted", [least + margin]
+    if least < low and high <= most:
+        return "supported", [least, most]
+    if low > most:
+        return "contradicted", [most]
+    return "inconclusive", []
+
+
 def _verdict(
     values: Sequence[float], least: float, most: float, margin: float
 ) -> tuple[str, float | None]:
     """The verdict and, if the interval decides it, the p-value against the bar that it cleared."""
     if len(values) < SEEDS_FOR_AN_INTERVAL:
         return "consistent" if least < np.mean(values) <= most else "inconsistent", None
-    low, high = interval(values)
-    if high < least + margin:  # An effect that is too small to matter fails, whatever its sign.
-        return "contradicted", p_value(values, least + margin)
-    if least < low and high <= most:
-        return "supported", max(p_value(values, least), p_value(values, most))
-    if low > most:
-        return "contradicted", p_value(values, most)
-    return "inconclusive", None
+    verdict, cleared = _settled(*interval(values), least, most, margin)
+    return verdict, max((p_value(values, bar) for bar in cleared), default=None)
+
+
+def _seeds_needed(values: Sequence[float], least: float, most: float, margin: float) -> int | None:
+    """The fewest seeds that give a verdict, if they have these values' mean and spread."""
+    mean, deviation = float(np.mean(values)), float(np.std(values, ddof=1))
+    for seeds in range(len(values) + 1, MOST_SEEDS + 1):
+        half = reach(deviation, seeds)
+        verdict, _ = _settled(mean - half, mean + half, least, most, margin)
+        if verdict != "inconclusive":
+            return seeds
+    return None
 
 
 def _measured(outcome: Outcome, reading: Reading) -> Outcome:
@@ -160,5 +181,8 @@ def outcome_of(name: str, reading: Reading, chance: float) -> Outcome:
         ours = "; ".join([*parts, reason])
         return replace(outcome, verdict="not testable", ours=ours, reason=reason)
 
-    verdict, p = _verdict(reading.values, least, most, reading.margin or 0.0)
+    margin = reading.margin or 0.0
+    verdict, p = _verdict(reading.values, least, most, margin)
+    if verdict == "inconclusive":
+        outcome = replace(outcome, seeds_needed=_seeds_needed(reading.values, least, most, margin))
     return replace(outcome, verdict=verdict, p_value=p, ours="; ".join(parts))

@@ -6,6 +6,7 @@ from html import escape
 from typing import Any
 
 from fltools.claims.judging import Claim
+from fltools.claims.readings import MOST_SEEDS
 from fltools.display.outputs import show_data
 from fltools.display.saving import table_links
 from fltools.tabular.cells import columns_of
@@ -15,7 +16,7 @@ Row = Mapping[str, Any]  # A Claim as plain data.
 _SAVED = [
     "id", "claim", "paper", "ours", "verdict", "estimate", "low", "high", "unit", "exploratory",
 ]  # fmt: skip
-_OF_A_READING = ["verdict", "estimate", "low", "high", "unit", "p_value", "test"]
+_OF_A_READING = ["verdict", "estimate", "low", "high", "unit", "p_value", "test", "seeds_needed"]
 
 
 def row_anchor(id: str) -> str:
@@ -32,6 +33,12 @@ def _small(text: str) -> str:
     return f"<br><small>{escape(text)}</small>" if text else ""
 
 
+def seeds_needed(reading: Row) -> str:
+    """The seeds that would settle an inconclusive reading, in words."""
+    count = reading["seeds_needed"]
+    return f"about {count:,}" if count else f"over {MOST_SEEDS:,}"
+
+
 def _readings_html(readings: Sequence[Row]) -> str:
     """Each estimate stands out, above its interval and its test. Shared context stands once."""
     parts = [reading["ours"].split("; ") for reading in readings]
@@ -40,6 +47,8 @@ def _readings_html(readings: Sequence[Row]) -> str:
     for reading, (estimate, *context) in zip(readings, parts, strict=True):
         context = [line for line in context if line not in shared]
         context.insert(1, f"test: {reading['test']}")
+        if reading["verdict"] == "inconclusive":
+            context.insert(2, f"at this mean and spread, it needs {seeds_needed(reading)} seeds")
         html += "<p>"
         if reading["name"]:
             html += f"<em>{escape(reading['name'])}:</em> {badge(reading['verdict'])}<br>"

@@ -21,7 +21,7 @@ from fltools.publishing.handouts import write_handouts
 from fltools.publishing.indexes import Costs, FigureIndex
 from fltools.publishing.overview import PrimaryIntervals
 from fltools.publishing.plan import plan_file
-from fltools.publishing.scorecard import ClaimList, Finding, PrimaryClaims, Scorecard
+from fltools.publishing.scorecard import ClaimList, Finding, OpenClaims, PrimaryClaims, Scorecard
 from fltools.publishing.solutions import with_folded_solutions
 from fltools.store.provenance import sources_digest
 from fltools.store.settings import PACKAGE, published_folder
@@ -122,6 +122,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     """Register the extension."""
     app.add_directive("scorecard", Scorecard)
     app.add_directive("claim-list", ClaimList)
+    app.add_directive("open-claims", OpenClaims)
     app.add_directive("primary-claims", PrimaryClaims)
     app.add_directive("primary-intervals", PrimaryIntervals)
     for verdict in ["supported", "contradicted", "inconclusive", "not-testable", "not-run"]:

@@ -9,7 +9,15 @@ from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective, SphinxRole
 
 from fltools.claims.intervals import LEVEL, holm
-from fltools.display.verdicts import METADATA_KEY, Row, badge, qualifiers, row_anchor, verdicts_html
+from fltools.display.verdicts import (
+    METADATA_KEY,
+    Row,
+    badge,
+    qualifiers,
+    row_anchor,
+    seeds_needed,
+    verdicts_html,
+)
 from fltools.publishing.executed import chapter_names, outputs
 from fltools.publishing.indexes import link
 from fltools.publishing.plan import plan
@@ -59,8 +67,30 @@ def _row_link(env: BuildEnvironment, row: Row) -> str:
     return f'<a href="{escape(place)}">{escape(row["id"])}</a>'
 
 
+def _ruled_out(reading: Row) -> str:
+    """What lies outside the interval, to three significant digits."""
+    return f"under {reading['low']:.3g} and over {reading['high']:.3g} {reading['unit']}".rstrip()
+
+
 def _marked(row: Row) -> str:
     return escape("; ".join([row["verdict"], *qualifiers(row)]))
+
+
+def _table(titles: list[str], rows: list[list[str]]) -> nodes.Node:
+    """A table of cells in HTML. On a phone, each cell but the first is labelled with its title."""
+    lines = []
+    for first, *others in rows:
+        labelled = zip(titles[1:], others, strict=True)
+        cells = "".join(f'<td data-label="{title}">{cell}</td>' for title, cell in labelled)
+        lines.append(f"<tr><td>{first}</td>{cells}</tr>")
+    head = "".join(f"<th>{title}</th>" for title in titles)
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
+    html = f'<div class="fl-table fl-verdicts fl-brief">{table}</div>'
+    return nodes.raw("", html, format="html")
+
+
+def _named(env: BuildEnvironment, row: Row) -> str:
+    return f"<strong>{_row_link(env, row)}</strong> {escape(row['claim'])}"
 
 
 class Scorecard(SphinxDirective):
@@ -100,19 +130,28 @@ class PrimaryClaims(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         primary = [row for row in claims(self.env) if row["after_holm"]]
         primary.sort(key=_p_value)
-        lines = [
-            f"<tr><td><strong>{_row_link(self.env, row)}</strong> {escape(row['claim'])}</td>"
-            f'<td data-label="By itself">{badge(row["verdict"])}</td>'
-            f'<td data-label="p">{_p_text(row)}</td>'
-            f'<td data-label="Needs">{LEVEL / (len(primary) - rank):.4f}</td>'
-            f'<td data-label="Corrected">{badge(row["after_holm"])}</td></tr>'
-            for rank, row in enumerate(primary)
-        ]
-        titles = ["Claim", "By itself", "p", "Needs", "Corrected"]
-        head = "".join(f"<th>{title}</th>" for title in titles)
-        table = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
-        html = f'<div class="fl-table fl-verdicts fl-primary">{table}</div>'
-        return [nodes.raw("", html, format="html")]
+        rows = []
+        for rank, row in enumerate(primary):
+            needs = f"{LEVEL / (len(primary) - rank):.4f}"
+            before, after = badge(row["verdict"]), badge(row["after_holm"])
+            rows.append([_named(self.env, row), before, _p_text(row), needs, after])
+        return [_table(["Claim", "By itself", "p", "Needs", "Corrected"], rows)]
+
+
+class OpenClaims(SphinxDirective):
+    """Each inconclusive reading of an open claim: what it rules out, and the seeds it needs."""
+
+    def run(self) -> list[nodes.Node]:
+        rows = []
+        for row in claims(self.env):
+            for reading in row["readings"]:
+                if row["verdict"] == reading["verdict"] == "inconclusive":
+                    named = _named(self.env, row)
+                    if reading["name"]:
+                        named += f"<br><em>{escape(reading['name'])}</em>"
+                    seeds = [str(reading["seeds"]), seeds_needed(reading)]
+                    rows.append([named, escape(_ruled_out(reading)), *seeds])
+        return [_table(["Claim", "Ruled out", "Seeds", "Seeds needed"], rows)]
 
 
 class Finding(SphinxRole):

@@ -122,6 +122,8 @@ def test_the_closing_page_sorts_every_claim_and_counts_a_shared_run_once(rows):
         assert words.split("; ")[0] == rows[id]["verdict"]
         assert words.endswith("exploratory") == rows[id]["exploratory"]
     assert "only “in error rate”" in dict(listed)["Z10b"]
+    still_open = {link.text for link in closing.select("#what-we-cannot-tell-yet td a")}
+    assert still_open == {id for id, row in rows.items() if row["verdict"] == "inconclusive"}
     *chapters, book = (float(cell.text) for cell in closing.select("#what-it-cost td + td"))
     assert 0 < max(chapters) < book < 0.9 * sum(chapters)
 

@@ -227,3 +227,39 @@ def test_an_end_that_rounds_to_zero_shows_which_side_it_is_on(mean, end, verdict
     claim = judged([mean - 1, mean, mean + 1])
     assert f"to {end}," in claim.ours
     assert claim.verdict == verdict
+
+
+def seeds_like(values, count):
+    """So many values, with the mean and the standard deviation of these."""
+    return np.mean(values) + np.std(values, ddof=1) * stats.zscore(np.arange(count), ddof=1)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "then"),
+    [
+        ([-1, 1, 3], {}, "supported"),
+        ([-3, -1, 1], {}, "contradicted"),
+        ([-1, 1, 3], {"below": 2}, "supported"),
+        ([-1, 1, 3], {"within": 1.5}, "supported"),
+        ([-1, 1, 3], {"within": 0.5}, "contradicted"),
+        ([-2, 0, 2], {"margin": 1}, "contradicted"),
+    ],
+)
+def test_the_seeds_needed_are_the_fewest_that_give_a_verdict(values, options, then):
+    needed = judged(values, **options).readings[0].seeds_needed
+    assert judged(seeds_like(values, needed - 1), **options).verdict == "inconclusive"
+    assert judged(seeds_like(values, needed), **options).verdict == then
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        ([2, 3, 4], {}),
+        ([-1, 3], {}),
+        ([-1, 0, 1], {}),
+        ([-1, 1, 3], {"not_testable": "no barrier"}),
+    ],
+    ids=["settled", "no interval", "on the bar", "not testable"],
+)
+def test_no_seeds_are_asked_for_where_they_would_not_help(values, options):
+    assert judged(values, **options).readings[0].seeds_needed is None

@@ -2,6 +2,7 @@ import io
 from dataclasses import asdict
 
 import pytest
+from bs4 import BeautifulSoup
 from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
@@ -48,6 +49,26 @@ def test_a_finding_must_cite_a_row_with_its_verdict(finding, complaint, tmp_path
     linked = 'href="chapter.html#claim-X1"' in (tmp_path / "out" / "index.html").read_text("utf-8")
     assert linked == finding.startswith(":supported:")
     assert ("is cited as" in warnings.getvalue()) == bool(complaint)
+
+
+def test_an_open_claim_says_what_it_rules_out_and_the_seeds_it_needs(tmp_path, monkeypatch):
+    readings = {"<own>": [-1, 1, 3], "level": [-1, 0, 1], "behind": [-2, -3, -4]}
+    judged = [
+        fltools.judge("X1", "", paper="", values=readings),
+        fltools.judge("X2", "", paper="", values=readings | {"ahead": [2, 3, 4]}),
+    ]
+    rows = [asdict(claim) | {"chapter": "chapter"} for claim in judged]
+    monkeypatch.setattr(scorecard, "claims", lambda env: rows)
+    (tmp_path / "index.rst").write_text(".. open-claims::")
+    with docutils_namespace():
+        app = Sphinx(tmp_path, None, tmp_path / "out", tmp_path / "trees", "html")
+        app.add_directive("open-claims", scorecard.OpenClaims)
+        app.build()
+    page = BeautifulSoup((tmp_path / "out" / "index.html").read_text("utf-8"), "html.parser")
+    assert [list(line.stripped_strings) for line in page.select("tbody tr")] == [
+        ["X1", "<own>", "under -3.97 and over 5.97 points", "3", "about 18"],
+        ["X1", "level", "under -2.48 and over 2.48 points", "3", "over 1,000"],
+    ]
 
 
 def test_no_fresh_seed_is_in_the_pilot_and_no_row_is_listed_twice():
