@@ -3,6 +3,8 @@ root: book/index
 parts:
   - caption: Foundations
     chapters:
+      - file: book/foundations/why-federate
+        title: Why federate?
       - file: book/foundations/partitions
         title: Partitions
       - file: book/foundations/fedavg
@@ -39,6 +41,8 @@ parts:
         title: Neuron noise
   - caption: Beyond the papers
     chapters:
+      - file: book/beyond/why-barriers
+        title: Why barriers?
       - file: book/beyond/depth-and-pretraining
         title: Depth and pre-training
       - file: book/beyond/drift-corrections

@@ -38,7 +38,7 @@ def on_mnist(row):
 
 def test_the_scorecard_carries_a_computed_verdict_for_every_claim(rows):
     claims = {f"R{n}" for n in range(1, 9)} | {f"Z{n}" for n in range(1, 23)} | {"B1", "B2"}
-    claims |= {"A1", "A2", "A3", "A4", "P1", "P2", "P3"} | {"W5", "W6"}
+    claims |= {"A1", "A2", "A3", "A4", "P1", "P2", "P3"} | {f"W{n}" for n in range(1, 7)}
     assert {id.rstrip("abcdefghijkl") for id in rows} == claims
     assert {id for id, row in rows.items() if row["verdict"] == "not run"} == AWAITING_THEIR_RUNS
     scorecard = page("scorecard")
@@ -61,9 +61,9 @@ def test_every_verdict_rests_on_three_seeds_and_on_mnist_five(rows):
 
 def test_our_own_claims_are_judged_on_all_the_fresh_seeds_of_their_blocks(rows):
     blocks = {block["name"]: block for block in plan()["block"]}
-    planned = {id for name in "APD" for id in blocks[name]["rows"]}
-    assert planned == {id for id in rows if id[0] in "APW"}
-    for name in "APD":
+    planned = {id for name in "APDW" for id in blocks[name]["rows"]}
+    assert planned == {id for id in rows if id[0] in "APW"} | {"Z18a"}
+    for name in "APDW":
         first, last = blocks[name]["seeds"]
         assert {rows[id]["seeds"] for id in blocks[name]["rows"]} == {last - first + 1}
 
@@ -173,6 +173,9 @@ def test_the_readmes_findings_are_the_scorecards(rows):
     assert lead in readme
     assert f"a barrier of {rows['Z5a']['estimate']:.0f} points" in readme
     assert f"lowers the barrier, by {rows['W6a']['estimate']:.0f} points" in readme
+    assert f"a barrier too, of {rows['W1c']['estimate']:.0f} points" in readme
+    assert f"Skew adds {rows['W1b']['estimate']:.0f} points" in readme
+    assert f"removes {rows['W3']['estimate']:.0f}% of the barrier" in readme
 
 
 def test_what_the_pages_say_of_the_papers_gap_and_of_holms_correction_holds(rows):
