@@ -184,6 +184,9 @@ def test_what_the_pages_say_of_the_papers_gap_and_of_holms_correction_holds(rows
     assert own["high"] < papers_gap
     assert everyone["low"] < papers_gap < everyone["high"]
     assert rows["R3"]["after_holm"] == rows["Z5a"]["after_holm"] == "inconclusive"
+    primary = [rows[claim["row"]] for claim in plan()["primary"]]
+    corrected = [row["after_holm"] for row in primary if row["verdict"] == "supported"]
+    assert (corrected.count("inconclusive"), len(corrected)) == (5, 7)
 
 
 def test_table_one_says_which_scoring_each_of_the_papers_numbers_fits():
