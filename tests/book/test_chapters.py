@@ -88,6 +88,20 @@ def test_a_misspelt_parameter_stops_plain_papermill_before_any_training(tmp_path
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "given", "remedy"),
+    [
+        ("why-barriers", {"alpha": 0.5}, "larger than alpha"),
+        ("depth-and-pretraining", {"alpha": 0.5}, "another other_alpha"),
+        ("why-federate", {"target": 0.97}, "in percent"),
+    ],
+)
+def test_a_setting_that_would_mislabel_a_result_is_refused(name, given, remedy, tmp_path):
+    with pytest.raises(Exception, match=remedy):
+        execute(*chapters([name]), tmp_path / "out.ipynb", parameters=given | {"scale": "smoke"})
+    assert not (tmp_path / "cache").exists()
+
+
 def test_a_rerun_finds_its_results_until_the_measurement_is_edited(tmp_path):
     (chapter,), out = chapters(["comparison"]), tmp_path / "out.ipynb"
     given = {"scale": "smoke", "alphas": 0.3, "rounds": 2, "seeds": "0,1,2", "literal_seeds": "[]"}
