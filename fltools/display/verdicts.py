@@ -36,7 +36,9 @@ def _small(text: str) -> str:
 def seeds_needed(reading: Row) -> str:
     """The seeds that would settle an inconclusive reading, in words."""
     count = reading["seeds_needed"]
-    return f"about {count:,}" if count else f"over {MOST_SEEDS:,}"
+    if not count:
+        return f"over {MOST_SEEDS:,}"
+    return f"about {round(count, -1) if count > 100 else count:,}"
 
 
 def _readings_html(readings: Sequence[Row]) -> str:

@@ -73,4 +73,9 @@ def blocks() -> dict[str, Block]:
 def block_named(name: str) -> Block:
     """One of them."""
     known = blocks()
+    if name.upper() in {entry["name"] for entry in plan()["block"] if "chapters" not in entry}:
+        raise BadSetting(
+            f"Block {name.upper()}'s seeds are its chapter's published ones, so fltools publish "
+            f"runs them. The blocks for fltools fresh are {', '.join(known)}."
+        )
     return known[choice("block", name, known)]

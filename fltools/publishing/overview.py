@@ -65,7 +65,7 @@ class PrimaryIntervals(SphinxDirective):
         for claim in plan()["primary"]:
             row = rows[claim["row"]]
             place = f"{link(self.env, row['chapter'])}#{row_anchor(row['id'])}"
-            title = f'<a href="{escape(place)}">{escape(claim["claim"])}</a>'
+            title = f'<a href="{escape(place)}">{escape(claim["claim"])} ({row["id"]})</a>'
             words = f"{title}{'†' * row['exploratory']} {badge(row['verdict'])}"
             lines.append(f"<p>{words}<br><small>{escape(_numbers(row))}</small></p>{strip(row)}")
         html = f'<div class="fl-overview fl-verdicts">{"".join(lines)}</div>'

@@ -48,7 +48,10 @@ def _p_value(row: Row) -> float:
 
 
 def _p_text(row: Row) -> str:
-    return "–" if row["p_value"] is None else f"{row['p_value']:.4f}"
+    p = row["p_value"]
+    if p is None:
+        return "–"
+    return "under 0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
 def with_holm(rows: list[dict[str, Any]], primary: set[str]) -> list[dict[str, Any]]:
@@ -67,9 +70,10 @@ def _row_link(env: BuildEnvironment, row: Row) -> str:
     return f'<a href="{escape(place)}">{escape(row["id"])}</a>'
 
 
-def _ruled_out(reading: Row) -> str:
-    """What lies outside the interval, to three significant digits."""
-    return f"under {reading['low']:.3g} and over {reading['high']:.3g} {reading['unit']}".rstrip()
+def _interval(reading: Row) -> str:
+    """The interval with the digits that its row gives it, above its unit."""
+    ends = reading["ours"].partition("95% interval ")[2].partition(",")[0]
+    return f"{escape(ends)}<br><small>{escape(reading['unit'])}</small>"
 
 
 def _marked(row: Row) -> str:
@@ -90,7 +94,8 @@ def _table(titles: list[str], rows: list[list[str]]) -> nodes.Node:
 
 
 def _named(env: BuildEnvironment, row: Row) -> str:
-    return f"<strong>{_row_link(env, row)}</strong> {escape(row['claim'])}"
+    mark = "†" * row["exploratory"]
+    return f"<strong>{_row_link(env, row)}</strong>{mark} {escape(row['claim'])}"
 
 
 class Scorecard(SphinxDirective):
@@ -139,7 +144,7 @@ class PrimaryClaims(SphinxDirective):
 
 
 class OpenClaims(SphinxDirective):
-    """Each inconclusive reading of an open claim: what it rules out, and the seeds it needs."""
+    """Each inconclusive reading of an open claim: its interval, and the seeds it needs."""
 
     def run(self) -> list[nodes.Node]:
         rows = []
@@ -150,8 +155,8 @@ class OpenClaims(SphinxDirective):
                     if reading["name"]:
                         named += f"<br><em>{escape(reading['name'])}</em>"
                     seeds = [str(reading["seeds"]), seeds_needed(reading)]
-                    rows.append([named, escape(_ruled_out(reading)), *seeds])
-        return [_table(["Claim", "Ruled out", "Seeds", "Seeds needed"], rows)]
+                    rows.append([named, _interval(reading), *seeds])
+        return [_table(["Claim", "95% interval", "Seeds", "Seeds needed"], rows)]
 
 
 class Finding(SphinxRole):

@@ -331,7 +331,11 @@ def test_half_a_seed_is_not_published(planned, capsys):
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [(["1", "3", "13"], "has the seeds 3 to 12"), (["7"], "Unknown block '7'")],
+    [
+        (["1", "3", "13"], "has the seeds 3 to 12"),
+        (["7"], "Unknown block '7'"),
+        (["w"], "fltools publish runs them"),
+    ],
 )
 def test_only_the_plans_seeds_are_run(words, message, capsys):
     assert main(["fresh", *words]) == 1

@@ -57,7 +57,7 @@ def test_an_open_claim_says_what_it_rules_out_and_the_seeds_it_needs(tmp_path, m
         fltools.judge("X1", "", paper="", values=readings),
         fltools.judge("X2", "", paper="", values=readings | {"ahead": [2, 3, 4]}),
     ]
-    rows = [asdict(claim) | {"chapter": "chapter"} for claim in judged]
+    rows = [asdict(claim) | {"chapter": "chapter", "exploratory": False} for claim in judged]
     monkeypatch.setattr(scorecard, "claims", lambda env: rows)
     (tmp_path / "index.rst").write_text(".. open-claims::")
     with docutils_namespace():
@@ -66,8 +66,8 @@ def test_an_open_claim_says_what_it_rules_out_and_the_seeds_it_needs(tmp_path, m
         app.build()
     page = BeautifulSoup((tmp_path / "out" / "index.html").read_text("utf-8"), "html.parser")
     assert [list(line.stripped_strings) for line in page.select("tbody tr")] == [
-        ["X1", "<own>", "under -3.97 and over 5.97 points", "3", "about 18"],
-        ["X1", "level", "under -2.48 and over 2.48 points", "3", "over 1,000"],
+        ["X1", "<own>", "-3.97 to +5.97", "points", "3", "about 18"],
+        ["X1", "level", "-2.48 to +2.48", "points", "3", "over 1,000"],
     ]
 
 
