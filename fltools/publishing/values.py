@@ -170,11 +170,14 @@ def reader(name: str, example: Any, *, least: int = 1) -> Reader:
         item = reader(name.removesuffix("s"), lowest, least=least)
         may_be_empty = not example or name.endswith("_seeds")  # A side experiment can be left out.
         return several(item, empty=may_be_empty, decimals=decimals or item is amount)
+    if isinstance(example, bool):  # A switch may be named after a setting, as `same_alpha` is.
+        return flag
     if setting := setting_of(name):
         return _SETTINGS[setting]
     if type(example) is int:
         return partial(count, least=min(least, example) if example >= 0 else -(10**7))
     if isinstance(example, float):
         return _signed if example < 0 else partial(amount, zero=True)
-    by_type: dict[type, Reader] = {bool: flag, str: lambda name, value: str(value)}
-    return by_type.get(type(example), _as_it_looks)
+    if type(example) is str:
+        return lambda name, value: str(value)
+    return _as_it_looks

@@ -145,6 +145,11 @@ def test_a_chapters_own_parameter_is_read_like_its_published_value(published, gi
     assert repr(p.pulls) == repr(meant)
 
 
+def test_a_switch_that_is_named_after_a_setting_is_a_switch():
+    p = parameters({"same_alpha": "true"}, published={"same_alpha": False}, laptop={}, smoke={})
+    assert p.same_alpha is True
+
+
 def test_a_name_typed_into_the_parameters_cell_is_refused_until_it_is_gone():
     def after(*cells):
         return parameters({"In": cells}, published=PUBLISHED, laptop={}, smoke={})
