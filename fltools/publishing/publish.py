@@ -128,6 +128,8 @@ def publish(
                 if fresh:
                     index_file = shelf.fresh_index_file(chapter)
                     shelve(chapter, fresh, smoke, index_file, replace=recompute)
+                else:
+                    shelf.retire_fresh_index(chapter)
                 shelf.prune()
                 if not is_vouched:  # The book's results are no longer those of the listed code.
                     vouched_file().unlink(missing_ok=True)

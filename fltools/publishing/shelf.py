@@ -61,6 +61,13 @@ def write(path: Path, record: Record) -> None:
     write_atomically(path, f"{text}\n".encode())
 
 
+def retire_fresh_index(chapter: Path) -> None:
+    """Delete the list of the chapter's fresh results, once its own index has them all."""
+    fresh = fresh_index_file(chapter)
+    if fresh.exists() and {*read(fresh)["results"]} <= {*read(index_file(chapter))["results"]}:
+        fresh.unlink()
+
+
 def prune() -> None:
     """Delete the files that no chapter's index lists."""
     folder, wanted = published_folder(), set()

@@ -320,6 +320,19 @@ def test_fresh_seeds_outlast_a_publish_and_move_with_tidied_code(planned, tmp_pa
     assert not list(tmp_path.glob("cache/**/runs"))
 
 
+def test_a_block_that_leaves_the_plan_keeps_its_results_until_its_chapter_shows_them(planned):
+    assert main(["fresh", "1", "3"]) == 0
+    (planned.root / "book" / "plan.toml").write_text(PLAN.partition("chapters =")[0])
+    assert main(["publish", "small"]) == 0
+    assert seeds_in(planned.results / "loss") == [0, 3]
+
+    source = nbformat.read(chapters(["small"])[0], 4).cells[1].source
+    planned.write_chapter(source.replace('"seeds": [0]', '"seeds": [3]'))
+    assert main(["publish", "small"]) == 0
+    assert seeds_in(planned.results / "loss") == [3]
+    assert [path.name for path in planned.results.glob("*/*.fresh.json")] == ["early.fresh.json"]
+
+
 def test_half_a_seed_is_not_published(planned, capsys):
     source = nbformat.read(chapters(["early"])[0], 4).cells[1].source
     planned.write_chapter(f"{source}\nif p.seeds == [3]: raise KeyboardInterrupt", "early")
@@ -332,7 +345,7 @@ def test_half_a_seed_is_not_published(planned, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["1", "3", "13"], "has the seeds 3 to 12"),
+        (["2", "3", "13"], "has the seeds 3 to 9"),
         (["7"], "Unknown block '7'"),
         (["w"], "fltools publish runs them"),
     ],
