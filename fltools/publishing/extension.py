@@ -20,6 +20,7 @@ from fltools.publishing.executed import chapter_names, executed_file, outputs
 from fltools.publishing.handouts import write_handouts
 from fltools.publishing.indexes import Costs, FigureIndex
 from fltools.publishing.overview import PrimaryIntervals
+from fltools.publishing.pilot import PilotClaims
 from fltools.publishing.plan import plan_file
 from fltools.publishing.scorecard import ClaimList, Finding, OpenClaims, PrimaryClaims, Scorecard
 from fltools.publishing.solutions import with_folded_solutions
@@ -123,6 +124,7 @@ def setup(app: Sphinx) -> dict[str, Any]:
     app.add_directive("scorecard", Scorecard)
     app.add_directive("claim-list", ClaimList)
     app.add_directive("open-claims", OpenClaims)
+    app.add_directive("pilot-claims", PilotClaims)
     app.add_directive("primary-claims", PrimaryClaims)
     app.add_directive("primary-intervals", PrimaryIntervals)
     for verdict in ["supported", "contradicted", "inconclusive", "not-testable", "not-run"]:

@@ -17,6 +17,11 @@ def plan() -> dict[str, Any]:
     return tomllib.loads(plan_file().read_text("utf-8"))
 
 
+def freshly_judged() -> set[str]:
+    """The rows of the blocks whose seeds have become their chapters' published ones."""
+    return {id for block in plan()["block"] if "chapters" not in block for id in block["rows"]}
+
+
 def change_of(id: str) -> str:
     """What a row's test replaced and why, or nothing if the plan lists no change for it."""
     for change in plan()["change"]:

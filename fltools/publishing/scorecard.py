@@ -14,10 +14,10 @@ from fltools.display.verdicts import (
     Row,
     badge,
     qualifiers,
-    row_anchor,
     seeds_needed,
     verdicts_html,
 )
+from fltools.publishing.brief import interval, named, row_link, table
 from fltools.publishing.executed import chapter_names, outputs
 from fltools.publishing.indexes import link
 from fltools.publishing.plan import plan
@@ -65,37 +65,8 @@ def with_holm(rows: list[dict[str, Any]], primary: set[str]) -> list[dict[str, A
     return [row | {"after_holm": corrected.get(row["id"])} for row in rows]
 
 
-def _row_link(env: BuildEnvironment, row: Row) -> str:
-    place = f"{link(env, row['chapter'])}#{row_anchor(row['id'])}"
-    return f'<a href="{escape(place)}">{escape(row["id"])}</a>'
-
-
-def _interval(reading: Row) -> str:
-    """The interval with the digits that its row gives it, above its unit."""
-    ends = reading["ours"].partition("95% interval ")[2].partition(",")[0]
-    return f"{escape(ends)}<br><small>{escape(reading['unit'])}</small>"
-
-
 def _marked(row: Row) -> str:
     return escape("; ".join([row["verdict"], *qualifiers(row)]))
-
-
-def _table(titles: list[str], rows: list[list[str]]) -> nodes.Node:
-    """A table of cells in HTML. On a phone, each cell but the first is labelled with its title."""
-    lines = []
-    for first, *others in rows:
-        labelled = zip(titles[1:], others, strict=True)
-        cells = "".join(f'<td data-label="{title}">{cell}</td>' for title, cell in labelled)
-        lines.append(f"<tr><td>{first}</td>{cells}</tr>")
-    head = "".join(f"<th>{title}</th>" for title in titles)
-    table = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
-    html = f'<div class="fl-table fl-verdicts fl-brief">{table}</div>'
-    return nodes.raw("", html, format="html")
-
-
-def _named(env: BuildEnvironment, row: Row) -> str:
-    mark = "†" * row["exploratory"]
-    return f"<strong>{_row_link(env, row)}</strong>{mark} {escape(row['claim'])}"
 
 
 class Scorecard(SphinxDirective):
@@ -119,7 +90,7 @@ class ClaimList(SphinxDirective):
         wanted = [verdict.strip() for verdict in self.arguments[0].split(",")]
         every = claims(self.env)
         items = [
-            f"<li>{_row_link(self.env, row)} {escape(row['claim'])} <em>({_marked(row)})</em></li>"
+            f"<li>{row_link(self.env, row)} {escape(row['claim'])} <em>({_marked(row)})</em></li>"
             for row in every
             if row["verdict"] in wanted
         ]
@@ -139,8 +110,9 @@ class PrimaryClaims(SphinxDirective):
         for rank, row in enumerate(primary):
             needs = f"{LEVEL / (len(primary) - rank):.4f}"
             before, after = badge(row["verdict"]), badge(row["after_holm"])
-            rows.append([_named(self.env, row), before, _p_text(row), needs, after])
-        return [_table(["Claim", "By itself", "p", "Needs", "Corrected"], rows)]
+            rows.append([named(self.env, row), before, _p_text(row), needs, after])
+        html = table(["Claim", "By itself", "p", "Needs", "Corrected"], rows)
+        return [nodes.raw("", html, format="html")]
 
 
 class OpenClaims(SphinxDirective):
@@ -151,12 +123,11 @@ class OpenClaims(SphinxDirective):
         for row in claims(self.env):
             for reading in row["readings"]:
                 if row["verdict"] == reading["verdict"] == "inconclusive":
-                    named = _named(self.env, row)
-                    if reading["name"]:
-                        named += f"<br><em>{escape(reading['name'])}</em>"
+                    claim = named(self.env, row, reading["name"])
                     seeds = [str(reading["seeds"]), seeds_needed(reading)]
-                    rows.append([named, _interval(reading), *seeds])
-        return [_table(["Claim", "95% interval", "Seeds", "Seeds needed"], rows)]
+                    rows.append([claim, interval(reading), *seeds])
+        html = table(["Claim", "95% interval", "Seeds", "Seeds needed"], rows)
+        return [nodes.raw("", html, format="html")]
 
 
 class Finding(SphinxRole):
@@ -176,6 +147,6 @@ class Finding(SphinxRole):
                 logger.warning(message, id, expected, actual, location=self.get_location())
                 continue
             mark = "†" * rows[id]["exploratory"]
-            links.append(_row_link(self.env, rows[id]) + mark)
+            links.append(row_link(self.env, rows[id]) + mark)
         html = f'<span class="fl-finding" title="{expected}">{", ".join(links)}</span>'
         return [nodes.raw("", html, format="html")], []

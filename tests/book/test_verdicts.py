@@ -10,6 +10,8 @@ from bs4 import BeautifulSoup
 from fltools.publishing import plan
 from fltools.publishing.catalogue import declared
 from fltools.publishing.chapters import chapters
+from fltools.publishing.pilot import pilot
+from fltools.publishing.plan import freshly_judged
 
 pytestmark = pytest.mark.site
 ROOT = Path(__file__).parents[2]
@@ -59,13 +61,22 @@ def test_every_verdict_rests_on_three_seeds_and_on_mnist_five(rows):
         assert rows[id]["seeds"] >= (5 if on_mnist(rows[id]) else 3), id
 
 
-def test_our_own_claims_are_judged_on_all_the_fresh_seeds_of_their_blocks(rows):
-    blocks = {block["name"]: block for block in plan()["block"]}
-    planned = {id for name in "APDW" for id in blocks[name]["rows"]}
-    assert planned == {id for id in rows if id[0] in "APW"} | {"Z18a"}
-    for name in "APDW":
-        first, last = blocks[name]["seeds"]
-        assert {rows[id]["seeds"] for id in blocks[name]["rows"]} == {last - first + 1}
+def test_the_rows_of_a_complete_block_are_judged_on_all_its_fresh_seeds(rows):
+    assert freshly_judged() == {id for id in rows if id[0] in "APW"} | {"Z18a"}
+    for block in (block for block in plan()["block"] if "chapters" not in block):
+        first, last = block["seeds"]
+        readings = [reading for id in block["rows"] for reading in rows[id]["readings"]]
+        assert {reading["seeds"] for reading in readings} == {last - first + 1}
+
+
+def test_the_pilots_record_is_what_the_rows_that_still_rest_on_it_give(rows):
+    waiting = {id for block in plan()["block"] for id in block["rows"]} - freshly_judged()
+    for id in waiting:
+        run = {r["name"]: r for r in rows[id]["readings"] if r["verdict"] != "not run"}
+        recorded = pilot().get(id, {})
+        assert recorded.keys() == run.keys(), id
+        for name, reading in recorded.items():
+            assert reading == pytest.approx({field: run[name][field] for field in reading}), id
 
 
 def test_a_rows_numbers_are_those_that_its_words_give(rows):
@@ -87,13 +98,14 @@ def test_no_row_is_judged_at_chance_or_left_untested_without_a_reason(rows):
     assert untestable == {"A3d", "B2a", "B2b", "P3a", "Z11b", "Z11c", "Z18b"}
 
 
-def test_the_exploratory_rows_are_the_plans_changed_tests(rows):
+def test_the_exploratory_rows_are_the_changed_tests_that_no_fresh_seed_has_judged(rows):
     changed = {id for change in plan()["change"] for id in change["rows"]}
-    assert {id for id, row in rows.items() if row["exploratory"]} == changed
+    assert {id for id, row in rows.items() if row["exploratory"]} == changed - freshly_judged()
     judging = page("foundations/judging").get_text()
     for change in plan()["change"]:
         assert all(change[part] in judging for part in ["before", "now", "why"])
-        assert all(change["why"] in rows[id]["change"] for id in change["rows"])
+        marked = set(change["rows"]) - freshly_judged()
+        assert all(change["why"] in rows[id]["change"] for id in marked)
         assert not rows.keys() & change.get("retired", [])
 
 

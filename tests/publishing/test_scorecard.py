@@ -7,7 +7,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace
 
 import fltools
-from fltools.publishing import plan, scorecard
+from fltools.publishing import pilot, plan, scorecard
 
 
 def row(id, verdict, p_value):
@@ -71,10 +71,34 @@ def test_an_open_claim_says_what_it_rules_out_and_the_seeds_it_needs(tmp_path, m
     ]
 
 
+def test_a_verdict_that_fresh_seeds_overturn_is_shown_and_the_rest_folded(tmp_path, monkeypatch):
+    def judged(id, values):
+        return asdict(fltools.judge(id, "", paper="", values=values)) | {"chapter": "chapter"}
+
+    before = {r["name"]: r for r in judged("X1", {"a": [-1, 1, 3], "b": [2, 3, 4]})["readings"]}
+    now = {name: [3, 4, 5] for name in ["a", "b", "unseen"]}
+    rows = [judged(id, now) for id in ["X1", "X2", "X3"]]  # X2 is waiting, and X3 had no pilot.
+    monkeypatch.setattr(pilot, "claims", lambda env: rows)
+    monkeypatch.setattr(pilot, "pilot", lambda: {"X1": before, "X2": before})
+    monkeypatch.setattr(pilot, "freshly_judged", lambda: {"X1", "X3"})
+    (tmp_path / "index.rst").write_text(".. pilot-claims::")
+    with docutils_namespace():
+        app = Sphinx(tmp_path, None, tmp_path / "out", tmp_path / "trees", "html")
+        app.add_directive("pilot-claims", pilot.PilotClaims)
+        app.build()
+    page = BeautifulSoup((tmp_path / "out" / "index.html").read_text("utf-8"), "html.parser")
+    changed, kept = page.select("tbody tr")
+    assert changed.get_text(" ", strip=True) == (
+        "X1 a inconclusive -3.97 to +5.97 points supported +1.52 to +6.48 points"
+    )
+    assert page.select("details tbody tr") == [kept]
+    assert page.summary.text == "1 of the 2 readings kept their verdict"
+
+
 def test_no_fresh_seed_is_in_the_pilot_and_no_row_is_listed_twice():
     for block in plan()["block"]:
-        pilot = 5 if "MNIST" in block["runs"] else 3
-        assert pilot <= block["seeds"][0] < block["seeds"][1]
+        seen = 5 if "MNIST" in block["runs"] else 3
+        assert seen <= block["seeds"][0] < block["seeds"][1]
     for part in ["block", "change"]:
         listed = [id for entry in plan()[part] for id in entry["rows"]]
         assert len(listed) == len(set(listed))
