@@ -122,7 +122,6 @@ def test_a_setting_that_would_mislabel_a_result_is_refused(name, given, remedy, 
 def test_a_rerun_finds_its_results_until_the_measurement_is_edited(tmp_path):
     (chapter,), out = chapters(["comparison"]), tmp_path / "out.ipynb"
     given = {"scale": "smoke", "alphas": 0.3, "rounds": 2, "seeds": "0,1,2", "literal_seeds": "[]"}
-    given["borrow"] = False
     first = execute(chapter, out, parameters=given, quiet=True)
     assert {row["verdict"] for row in claims(out).values()} == {"not run"}
 
@@ -134,6 +133,16 @@ def test_a_rerun_finds_its_results_until_the_measurement_is_edited(tmp_path):
     assert {path.parent.name for path in shared} == {"majority-class", "learning-curve"}
     assert "global-scores: 6 results to compute, with no run to train" in printed(out)
     assert "majority-class" not in printed(out)
+
+
+def test_forms_of_per_fedavg_are_compared_only_on_the_same_seeds(tmp_path):
+    given = {"scale": "smoke", "rounds": 2, "seeds": "3,4", "difference_seeds": "0"}
+    execute(*chapters(["per-fedavg"]), tmp_path / "out.ipynb", parameters=given, quiet=True)
+    finals = read_tables(tmp_path / "out.ipynb")["Final accuracy"].set_index("Trial")
+    trained = finals[["exact", "finite-difference", "first-order"]].notna()
+    assert trained.loc["seeds 3, 4"].tolist() == [True, False, True]
+    assert trained.loc["seed 0"].all()
+    assert claims(tmp_path / "out.ipynb")["R6"]["seeds"] == 2
 
 
 @pytest.mark.parametrize("name", ["global-modes", "same-mode", "mean-field", "dropout-stability"])

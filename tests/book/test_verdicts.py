@@ -62,7 +62,7 @@ def test_every_verdict_rests_on_three_seeds_and_on_mnist_five(rows):
 
 
 def test_the_rows_of_a_complete_block_are_judged_on_all_its_fresh_seeds(rows):
-    assert freshly_judged() == {id for id in rows if id[0] in "APW"} | {"Z18a"}
+    assert freshly_judged() == {id for id in rows if id[0] in "APRW"} | {"Z18a"}
     for block in (block for block in plan()["block"] if "chapters" not in block):
         first, last = block["seeds"]
         readings = [reading for id in block["rows"] for reading in rows[id]["readings"]]
@@ -195,10 +195,33 @@ def test_what_the_pages_say_of_the_papers_gap_and_of_holms_correction_holds(rows
     papers_gap = float(rows["R3"]["paper"].split()[0])
     assert own["high"] < papers_gap
     assert everyone["low"] < papers_gap < everyone["high"]
-    assert rows["R3"]["after_holm"] == rows["Z5a"]["after_holm"] == "inconclusive"
     primary = [rows[claim["row"]] for claim in plan()["primary"]]
-    corrected = [row["after_holm"] for row in primary if row["verdict"] == "supported"]
-    assert (corrected.count("inconclusive"), len(corrected)) == (5, 7)
+    supported = [row for row in primary if row["verdict"] == "supported"]
+    assert len(supported) == 8
+    assert [row["id"] for row in supported if row["after_holm"] != "supported"] == ["Z1a"]
+
+
+def test_what_the_closing_page_says_of_the_pilot_holds(rows):
+    turned, changed = [], set()
+    for id in freshly_judged() & pilot().keys():
+        for fresh in rows[id]["readings"]:
+            old = pilot()[id][fresh["name"]]
+            assert old["verdict"] in (fresh["verdict"], "inconclusive")
+            assert old["low"] < fresh["estimate"] < old["high"]
+            if old["estimate"] * fresh["estimate"] < 0:
+                turned.append((id, fresh["name"]))
+            if old["verdict"] != fresh["verdict"]:
+                changed.add(id)
+    assert turned == [("R1", "global scoring")]
+    section = page("closing").find(id="where-fresh-seeds-disagreed-with-the-pilot")
+    assert {link.text for link in section.table.select("a")} == changed == {"R1", "R2", "R7a", "R8"}
+
+
+def test_the_hessian_form_leads_in_every_seed_as_the_pages_say():
+    listed = re.search(r"seed by seed: (\+.*)\.", page("personalization/per-fedavg").text)
+    *usual, largest = sorted(map(float, listed[1].split(", ")))
+    assert len(usual) == 9
+    assert 0 < min(usual) < max(usual) < 1.5 < 5 < largest
 
 
 def test_table_one_says_which_scoring_each_of_the_papers_numbers_fits():
