@@ -218,7 +218,7 @@ def test_what_the_closing_page_says_of_the_pilot_holds(rows):
 
 
 def test_the_hessian_form_leads_in_every_seed_as_the_pages_say():
-    listed = re.search(r"seed by seed: (\+.*)\.", page("personalization/per-fedavg").text)
+    listed = re.search(r"seed by seed: ([-+\d., ]+)\.", page("personalization/per-fedavg").text)
     *usual, largest = sorted(map(float, listed[1].split(", ")))
     assert len(usual) == 9
     assert 0 < min(usual) < max(usual) < 1.5 < 5 < largest
