@@ -8,10 +8,10 @@ from fltools.display.verdicts import Row, row_anchor
 from fltools.publishing.indexes import link
 
 
-def row_link(env: BuildEnvironment, row: Row) -> str:
-    """The row's id, as a link to its place in its chapter."""
+def row_link(env: BuildEnvironment, row: Row, words: str = "") -> str:
+    """A link to the row's place in its chapter, which reads as its id or as these words."""
     place = f"{link(env, row['chapter'])}#{row_anchor(row['id'])}"
-    return f'<a href="{escape(place)}">{escape(row["id"])}</a>'
+    return f'<a href="{escape(place)}">{escape(words or row["id"])}</a>'
 
 
 def named(env: BuildEnvironment, row: Row, reading: str = "") -> str:

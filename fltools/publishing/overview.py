@@ -7,8 +7,8 @@ from html import escape
 from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
-from fltools.display.verdicts import Row, badge, row_anchor
-from fltools.publishing.indexes import link
+from fltools.display.verdicts import Row, badge
+from fltools.publishing.brief import row_link
 from fltools.publishing.plan import plan
 from fltools.publishing.scorecard import claims
 
@@ -64,8 +64,7 @@ class PrimaryIntervals(SphinxDirective):
         lines = []
         for claim in plan()["primary"]:
             row = rows[claim["row"]]
-            place = f"{link(self.env, row['chapter'])}#{row_anchor(row['id'])}"
-            title = f'<a href="{escape(place)}">{escape(claim["claim"])} ({row["id"]})</a>'
+            title = row_link(self.env, row, f"{claim['claim']} ({row['id']})")
             words = f"{title}{'†' * row['exploratory']} {badge(row['verdict'])}"
             lines.append(f"<p>{words}<br><small>{escape(_numbers(row))}</small></p>{strip(row)}")
         html = f'<div class="fl-overview fl-verdicts">{"".join(lines)}</div>'

@@ -14,6 +14,16 @@ def row(id, verdict, p_value):
     return {"id": id, "verdict": verdict, "p_value": p_value}
 
 
+def built(directive, folder):
+    """A page that holds this directive alone."""
+    (folder / "index.rst").write_text(".. tested::")
+    with docutils_namespace():
+        app = Sphinx(folder, None, folder / "out", folder / "trees", "html")
+        app.add_directive("tested", directive)
+        app.build()
+    return BeautifulSoup((folder / "out" / "index.html").read_text("utf-8"), "html.parser")
+
+
 def test_holm_counts_every_primary_claim_and_no_other():
     rows = [
         row("A", "contradicted", 0.01),
@@ -59,12 +69,7 @@ def test_an_open_claim_says_what_it_rules_out_and_the_seeds_it_needs(tmp_path, m
     ]
     rows = [asdict(claim) | {"chapter": "chapter", "exploratory": False} for claim in judged]
     monkeypatch.setattr(scorecard, "claims", lambda env: rows)
-    (tmp_path / "index.rst").write_text(".. open-claims::")
-    with docutils_namespace():
-        app = Sphinx(tmp_path, None, tmp_path / "out", tmp_path / "trees", "html")
-        app.add_directive("open-claims", scorecard.OpenClaims)
-        app.build()
-    page = BeautifulSoup((tmp_path / "out" / "index.html").read_text("utf-8"), "html.parser")
+    page = built(scorecard.OpenClaims, tmp_path)
     assert [list(line.stripped_strings) for line in page.select("tbody tr")] == [
         ["X1", "<own>", "-3.97 to +5.97", "points", "3", "about 18"],
         ["X1", "level", "-2.48 to +2.48", "points", "3", "over 1,000"],
@@ -81,12 +86,7 @@ def test_a_verdict_that_fresh_seeds_overturn_is_shown_and_the_rest_folded(tmp_pa
     monkeypatch.setattr(pilot, "claims", lambda env: rows)
     monkeypatch.setattr(pilot, "pilot", lambda: {"X1": before, "X2": before})
     monkeypatch.setattr(pilot, "freshly_judged", lambda: {"X1", "X3"})
-    (tmp_path / "index.rst").write_text(".. pilot-claims::")
-    with docutils_namespace():
-        app = Sphinx(tmp_path, None, tmp_path / "out", tmp_path / "trees", "html")
-        app.add_directive("pilot-claims", pilot.PilotClaims)
-        app.build()
-    page = BeautifulSoup((tmp_path / "out" / "index.html").read_text("utf-8"), "html.parser")
+    page = built(pilot.PilotClaims, tmp_path)
     changed, kept = page.select("tbody tr")
     assert changed.get_text(" ", strip=True) == (
         "X1 a inconclusive -3.97 to +5.97 points supported +1.52 to +6.48 points"
