@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fltools.algorithms.sgd import LocalSGD
-from fltools.checks import choice, positive, settle, whole
+from fltools.checks import BadSetting, choice, positive, settle, whole
 from fltools.federated.local import Local
 from fltools.kernels.mps import IndexedPooling
 from fltools.samples import Batch, Samples
@@ -20,6 +20,10 @@ from fltools.seeding import draw_seed, seeded
 from fltools.weights import plus
 
 VARIANTS = ("exact", "finite-difference", "first-order")
+NO_HESSIAN = (
+    "The exact Per-FedAvg needs second derivatives, and the model or the loss has an operation "
+    'without one. Use variant="finite-difference" or "first-order".'
+)
 
 
 @contextmanager
@@ -124,8 +128,34 @@ def _hessian_times(local: Local, v: Sequence[Tensor], batch: Batch) -> Sequence[
     if not curved:
         return [torch.zeros_like(part) for part in v]
     outputs, vectors = zip(*curved, strict=True)
-    products = torch.autograd.grad(outputs, local.parameters, vectors, materialize_grads=True)
+    if _is_cut_off(outputs):
+        raise BadSetting(f"{NO_HESSIAN} It is a function marked once_differentiable.")
+    try:
+        products = torch.autograd.grad(outputs, local.parameters, vectors, materialize_grads=True)
+    except RuntimeError as error:
+        if "is not implemented" not in str(error):
+            raise
+        raise BadSetting(f"{NO_HESSIAN} PyTorch says: {error}") from error
     return [product.detach() for product in products]
+
+
+def _is_cut_off(gradient: Sequence[Tensor]) -> bool:
+    """Whether it came through a ``once_differentiable`` function.
+
+    PyTorch ends the graph there with an error node. ``autograd.grad`` never visits that node,
+    since it leads to no parameter, and so would drop part of the Hessian without a word.
+    """
+    waiting = [part.grad_fn for part in gradient]
+    seen = set()
+    while waiting:
+        node = waiting.pop()
+        if node is None or node in seen:
+            continue
+        if node.name() == "torch::autograd::Error":
+            return True
+        seen.add(node)
+        waiting += [earlier for earlier, _ in node.next_functions]
+    return False
 
 
 def _difference(

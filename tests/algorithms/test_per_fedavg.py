@@ -185,6 +185,55 @@ def test_the_exact_variant_pools_with_indices_where_mps_needs_them(make, digits)
             direction("cpu")
 
 
+class SquareOnce(torch.autograd.Function):
+    @staticmethod
+    def forward(context, inputs):
+        context.save_for_backward(inputs)
+        return inputs**2
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context, slope):
+        return 2 * slope * context.saved_tensors[0]
+
+
+class Through(torch.nn.Module):
+    """One weight a token, which starts at 1, and then a function."""
+
+    def __init__(self, kind, function):
+        super().__init__()
+        self.table = kind.from_pretrained(torch.ones(1, 1).double(), freeze=False)
+        self.function = function
+
+    def forward(self, ids):
+        return self.function(self.table(ids)).flatten()
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "same_with_a_hessian", "cause"),
+    [
+        (torch.nn.Embedding, SquareOnce.apply, torch.square, "once_differentiable"),
+        (torch.nn.Embedding, F.hardsigmoid, lambda x: x / 6 + 0.5, "hardsigmoid"),
+        (torch.nn.EmbeddingBag, torch.square, torch.square, "embedding_bag"),
+    ],
+)
+def test_a_missing_second_derivative_is_refused_and_the_remedy_gives_the_exact_step(
+    kind, function, same_with_a_hessian, cause
+):
+    samples = Samples(torch.zeros(4, 1).long(), torch.zeros(4).double())
+
+    def step(model, variant):
+        algorithm = PerFedAvg(steps=1, lr=0.1, inner_lr=0.1, variant=variant)
+        clients = [Client(samples, samples)]
+        *_, state = federate(model, clients, algorithm, rounds=1, loss=half_square)
+        return state.weights["table.weight"].item()
+
+    with pytest.raises(ValueError, match=f"finite-difference.*{cause}"):
+        step(Through(kind, function), "exact")
+    expected = step(Through(torch.nn.Embedding, same_with_a_hessian), "exact")
+    assert step(Through(kind, function), "finite-difference") == pytest.approx(expected, abs=1e-7)
+
+
 def test_no_device_but_the_cpu_gets_the_channels_last_layout():
     """It has broken the backward pass on `mps`. The device "meta" tracks layouts, and is no CPU."""
     images = torch.zeros(2, 3, 8, 8)
