@@ -345,11 +345,13 @@ def test_half_a_seed_is_not_published(planned, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["2", "3", "13"], "has the seeds 3 to 9"),
+        (["1", "3", "13"], "has the seeds 3 to 5"),
         (["7"], "Unknown block '7'"),
         (["w"], "fltools publish runs them"),
     ],
 )
-def test_only_the_plans_seeds_are_run(words, message, capsys):
+def test_only_the_plans_seeds_are_run(words, message, checkout, capsys):
+    complete = '[[block]]\nname = "W"\nseeds = [40, 44]\nhours = 4\n'
+    (checkout.root / "book" / "plan.toml").write_text(PLAN + complete)
     assert main(["fresh", *words]) == 1
     assert message in capsys.readouterr().err
