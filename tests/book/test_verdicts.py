@@ -20,7 +20,7 @@ RELEASED_FIELDS = ["id", "claim", "paper", "ours", "verdict", "chapter"]
 DECIDED = {"supported", "contradicted", "inconclusive"}
 NARROW_VGG = {"Z9f", "Z9g", "Z9h", "Z9l", "Z22"}
 MLPS = {"Z8c", "W4d", "W5a", "W5b", "W5c"}
-AWAITING_THEIR_RUNS = {"Z11g", "Z11h", "Z11i", "Z17c"}
+AWAITING_THEIR_RUNS = {"Z11g", "Z11h", "Z11i"}
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,10 @@ def test_every_verdict_rests_on_three_seeds_and_on_mnist_five(rows):
 
 
 def test_the_rows_of_a_complete_block_are_judged_on_all_its_fresh_seeds(rows):
-    assert freshly_judged() == {id for id in rows if id[0] in "APRW"} | {"Z18a"}
+    on_cifar = {id for id, row in rows.items() if "/connectivity/" in row["chapter"]}
+    still_pilot = {"Z4a", "Z4b", "Z4c", "Z6", "Z7c", "Z7d", "Z8c", "Z14", "Z14b", "Z18b"}
+    others = {id for id in rows if id[0] in "APRW"} | {"Z18a"}
+    assert freshly_judged() == others | (on_cifar - still_pilot)
     for block in (block for block in plan()["block"] if "chapters" not in block):
         first, last = block["seeds"]
         readings = [reading for id in block["rows"] for reading in rows[id]["readings"]]
@@ -185,8 +188,8 @@ def test_the_readmes_findings_are_the_scorecards(rows):
     assert lead in readme
     assert f"a barrier of {rows['Z5a']['estimate']:.0f} points" in readme
     assert f"lowers the barrier, by {rows['W6a']['estimate']:.0f} points" in readme
-    assert f"a barrier too, of {rows['W1c']['estimate']:.0f} points" in readme
-    assert f"Skew adds {rows['W1b']['estimate']:.0f} points" in readme
+    assert f"a barrier too, of {rows['Z17b']['estimate']:.0f} points" in readme
+    assert f"Skew adds {rows['Z17']['estimate']:.0f} points" in readme
     assert f"removes {rows['W3']['estimate']:.0f}% of the barrier" in readme
 
 
@@ -197,24 +200,30 @@ def test_what_the_pages_say_of_the_papers_gap_and_of_holms_correction_holds(rows
     assert everyone["low"] < papers_gap < everyone["high"]
     primary = [rows[claim["row"]] for claim in plan()["primary"]]
     supported = [row for row in primary if row["verdict"] == "supported"]
-    assert len(supported) == 8
-    assert [row["id"] for row in supported if row["after_holm"] != "supported"] == ["Z1a"]
+    assert len(supported) == 9
+    assert [row["id"] for row in supported if row["after_holm"] != "supported"] == []
 
 
 def test_what_the_closing_page_says_of_the_pilot_holds(rows):
-    turned, changed = [], set()
+    turned, outside, changed = set(), set(), set()
     for id in freshly_judged() & pilot().keys():
         for fresh in rows[id]["readings"]:
+            if (id, fresh["name"]) == ("Z1b", "with equal steps and test sizes"):
+                continue  # The pilot did not have this control.
             old = pilot()[id][fresh["name"]]
             assert old["verdict"] in (fresh["verdict"], "inconclusive")
-            assert old["low"] < fresh["estimate"] < old["high"]
+            if not old["low"] <= fresh["estimate"] <= old["high"]:
+                assert old["low"] == old["high"]
+                outside.add(id)
             if old["estimate"] * fresh["estimate"] < 0:
-                turned.append((id, fresh["name"]))
+                turned.add((id, fresh["name"]))
             if old["verdict"] != fresh["verdict"]:
                 changed.add(id)
-    assert turned == [("R1", "global scoring")]
+    assert turned == {("R1", "global scoring"), ("Z5b", "")}
+    assert outside == {"Z2c"}
+    assert changed == {"R1", "R2", "R7a", "R8", "Z3b", "Z5c", "Z17", "Z17b", "Z21b", "Z21c"}
     section = page("closing").find(id="where-fresh-seeds-disagreed-with-the-pilot")
-    assert {link.text for link in section.table.select("a")} == changed == {"R1", "R2", "R7a", "R8"}
+    assert {link.text for link in section.table.select("a")} == changed
 
 
 def test_the_hessian_form_leads_in_every_seed_as_the_pages_say():
