@@ -6,6 +6,7 @@ from fltools.display.explorers import explore
 from fltools.display.names import literal
 from fltools.display.outputs import describe, entries, say, show, table, title_of
 from fltools.display.plots import plot_mixes, plot_seeds
+from fltools.display.seeds import name_seeds, other_seeds
 from fltools.display.setting import set_up
 from fltools.display.sources import show_source
 from fltools.display.style import alpha_colour, client_colour, colour, panels
@@ -21,6 +22,8 @@ __all__ = [
     "entries",
     "explore",
     "literal",
+    "name_seeds",
+    "other_seeds",
     "panels",
     "plot_intervals",
     "plot_mixes",

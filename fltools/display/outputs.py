@@ -16,6 +16,7 @@ from fltools.datasets.loading import OwnData, source_of
 from fltools.datasets.named import DATASETS
 from fltools.display.names import read_escapes
 from fltools.display.saving import figure_links, slug, table_links
+from fltools.display.seeds import name_seeds
 from fltools.models.deep import FULL_WIDTH
 from fltools.runs.own_code import OwnModel
 from fltools.runs.run import Run
@@ -175,14 +176,14 @@ def _clients(runs: list[Run]) -> str:
 def describe(runs: Iterable[Run], *, bands: bool = True) -> str:
     """A sentence that states the data, model, clients, rounds and seeds behind a figure."""
     runs = list(runs)
-    seeds = sorted({run.seed for run in runs})
+    seeds = {run.seed for run in runs}
     parts = [
         _listed(map(_data, runs)),
         _listed(_model(run, runs) for run in runs),
         _clients(runs),
         f"{' or '.join(dict.fromkeys(f'{run.rounds:,}' for run in runs))} rounds",
         f"step size {_listed(map(_step, runs))}",
-        f"seed {seeds[0]} alone" if len(seeds) == 1 else f"seeds {_listed(seeds)}",
+        name_seeds(seeds) + " alone" * (len(seeds) == 1),
     ]
     spread = " Lines are means over seeds, and bands span the seeds." * (bands and len(seeds) > 1)
     return f"Setting: {', '.join(parts)}.{spread}"

@@ -56,6 +56,26 @@ def test_a_caption_states_data_model_rounds_and_seeds():
         assert part in text
 
 
+@pytest.mark.parametrize(
+    ("seeds", "words"),
+    [
+        ([7], "seed 7"),
+        ([2, 0, 1], "seeds 0, 1, 2"),
+        (range(5, 25), "seeds 5 to 24"),
+        ([0, 1, 2, 4], "seeds 0, 1, 2, 4"),
+        ([0, 0, 1, 3], "seeds 0, 1, 3"),
+    ],
+)
+def test_only_a_long_list_of_seeds_with_no_gap_is_shortened(seeds, words):
+    assert display.name_seeds(seeds) == words
+
+
+def test_a_caption_names_a_parts_seeds_only_if_they_differ():
+    assert display.other_seeds("the chains", [0, 1], [3, 4]) == " For the chains: seeds 0, 1."
+    assert display.other_seeds("the chains", [4, 3], [3, 4]) == ""
+    assert display.other_seeds("the chains", [], [3, 4]) == ""
+
+
 def test_a_curve_is_the_mean_in_a_band_that_spans_the_seeds():
     _, (axes,) = display.panels()
     display.plot_seeds(axes, [1, 2, 3], [[0, 0, 0], [2, 4, 6]])
