@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fltools.checks import BadSetting, Refusal, check_device, device_name, suggestion, whole
 from fltools.publishing import catalogue
-from fltools.publishing.blocks import block_named, blocks
+from fltools.publishing.blocks import block_named, progress
 from fltools.publishing.chapters import chapters, execute, is_notebook
 from fltools.publishing.publish import publish, publish_seed, publish_so_far
 from fltools.publishing.shelf import index_file
@@ -98,7 +98,7 @@ def _ready_to_publish(options: argparse.Namespace) -> tuple[int | None, str]:
 
 def _fresh(options: argparse.Namespace) -> int:
     if options.block is None:
-        print("\n".join(block.progress() for block in blocks().values()))
+        print(progress())
         return 0
     block = block_named(options.block)
     seeds = block.chosen(options.seeds)

@@ -8,6 +8,10 @@ from fltools.publishing import shelf
 from fltools.publishing.plan import plan
 
 FRESH = "fresh"  # In the plan, the value of a parameter that takes the block's seeds.
+_NOTHING_LEFT = (
+    "Every block of the plan is complete, and in the book. To plan more seeds, add a block with a "
+    "`chapters` table to book/plan.toml."
+)
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,20 @@ def blocks() -> dict[str, Block]:
     return found
 
 
+def progress() -> str:
+    """What is left of each of them."""
+    return "\n".join(block.progress() for block in blocks().values()) or _NOTHING_LEFT
+
+
 def block_named(name: str) -> Block:
     """One of them."""
     known = blocks()
-    if name.upper() in {entry["name"] for entry in plan()["block"] if "chapters" not in entry}:
-        raise BadSetting(
-            f"Block {name.upper()}'s seeds are its chapter's published ones, so fltools publish "
-            f"runs them. The blocks for fltools fresh are {', '.join(known)}."
-        )
+    if not known:
+        raise BadSetting(_NOTHING_LEFT)
+    for entry in plan()["block"]:
+        if entry["name"] not in known and entry["name"].upper() == name.upper():
+            raise BadSetting(
+                f"Block {entry['name']}'s seeds are its chapters' published ones, so fltools "
+                f"publish runs them. The blocks for fltools fresh are {', '.join(known)}."
+            )
     return known[choice("block", name, known)]

@@ -348,10 +348,19 @@ def test_half_a_seed_is_not_published(planned, capsys):
         (["1", "3", "13"], "has the seeds 3 to 5"),
         (["7"], "Unknown block '7'"),
         (["w"], "fltools publish runs them"),
+        (["3a"], "Block 3a's seeds are its chapters' published ones"),
     ],
 )
 def test_only_the_plans_seeds_are_run(words, message, checkout, capsys):
     complete = '[[block]]\nname = "W"\nseeds = [40, 44]\nhours = 4\n'
-    (checkout.root / "book" / "plan.toml").write_text(PLAN + complete)
+    (checkout.root / "book" / "plan.toml").write_text(PLAN + complete + complete.replace("W", "3a"))
     assert main(["fresh", *words]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_finished_plan_says_how_to_plan_more_seeds(checkout, capsys):
+    (checkout.root / "book" / "plan.toml").write_text(PLAN.partition("chapters =")[0])
+    assert main(["fresh"]) == 0
+    assert "Every block of the plan is complete" in capsys.readouterr().out
+    assert main(["fresh", "1", "3"]) == 1
+    assert "add a block with a `chapters` table" in capsys.readouterr().err
