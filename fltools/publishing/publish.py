@@ -124,12 +124,13 @@ def publish(
             with alone_in_the_book():
                 if not is_intact(uses + fresh) or shelf.fresh_seeds() != fresh_seeds:
                     continue  # Another command has changed the book meanwhile.
+                shown_before = shelf.listed(shelf.index_file(chapter))
                 shelve(chapter, uses, smoke, shelf.index_file(chapter), replace=recompute)
                 if fresh:
                     index_file = shelf.fresh_index_file(chapter)
                     shelve(chapter, fresh, smoke, index_file, replace=recompute)
                 else:
-                    shelf.retire_fresh_index(chapter)
+                    shelf.retire_fresh_index(chapter, shown_before)
                 shelf.prune()
                 if not is_vouched:  # The book's results are no longer those of the listed code.
                     vouched_file().unlink(missing_ok=True)

@@ -61,11 +61,19 @@ def write(path: Path, record: Record) -> None:
     write_atomically(path, f"{text}\n".encode())
 
 
-def retire_fresh_index(chapter: Path) -> None:
-    """Delete the list of the chapter's fresh results, once its own index has them all."""
+def listed(index: Path) -> set[str]:
+    """The results that an index names."""
+    return set(read(index)["results"]) if index.exists() else set()
+
+
+def retire_fresh_index(chapter: Path, shown_before: set[str]) -> None:
+    """Delete the list of the chapter's fresh results, once the chapter shows them all.
+
+    That list also names the older results that a block's runs read, which the chapter may now drop.
+    """
     fresh = fresh_index_file(chapter)
-    if fresh.exists() and {*read(fresh)["results"]} <= {*read(index_file(chapter))["results"]}:
-        fresh.unlink()
+    if listed(fresh) <= listed(index_file(chapter)) | shown_before:
+        fresh.unlink(missing_ok=True)
 
 
 def prune() -> None:

@@ -333,6 +333,16 @@ def test_a_block_that_leaves_the_plan_keeps_its_results_until_its_chapter_shows_
     assert [path.name for path in planned.results.glob("*/*.fresh.json")] == ["early.fresh.json"]
 
 
+def test_a_pilot_that_a_block_read_goes_when_the_chapter_drops_it(planned):
+    source = nbformat.read(chapters(["small"])[0], 4).cells[1].source
+    planned.write_chapter(source.replace("for s in p.seeds", "for s in {0, *p.seeds}"))
+    assert main(["fresh", "1", "3"]) == 0
+    (planned.root / "book" / "plan.toml").write_text(PLAN.partition("chapters =")[0])
+    planned.write_chapter(source.replace('"seeds": [0]', '"seeds": [3]'))
+    assert main(["publish", "small"]) == 0
+    assert seeds_in(planned.results / "loss") == [3]
+
+
 def test_half_a_seed_is_not_published(planned, capsys):
     source = nbformat.read(chapters(["early"])[0], 4).cells[1].source
     planned.write_chapter(f"{source}\nif p.seeds == [3]: raise KeyboardInterrupt", "early")
