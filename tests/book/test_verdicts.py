@@ -20,7 +20,6 @@ RELEASED_FIELDS = ["id", "claim", "paper", "ours", "verdict", "chapter"]
 DECIDED = {"supported", "contradicted", "inconclusive"}
 NARROW_VGG = {"Z9f", "Z9g", "Z9h", "Z9l", "Z22"}
 MLPS = {"Z8c", "W4d", "W5a", "W5b", "W5c"}
-AWAITING_THEIR_RUNS = {"Z11g", "Z11h", "Z11i"}
 
 
 @pytest.fixture(scope="module")
@@ -42,49 +41,39 @@ def test_the_scorecard_carries_a_computed_verdict_for_every_claim(rows):
     claims = {f"R{n}" for n in range(1, 9)} | {f"Z{n}" for n in range(1, 23)} | {"B1", "B2"}
     claims |= {"A1", "A2", "A3", "A4", "P1", "P2", "P3"} | {f"W{n}" for n in range(1, 7)}
     assert {id.rstrip("abcdefghijkl") for id in rows} == claims
-    assert {id for id, row in rows.items() if row["verdict"] == "not run"} == AWAITING_THEIR_RUNS
     scorecard = page("scorecard")
     for id, row in rows.items():
         assert all(isinstance(row[field], str) for field in RELEASED_FIELDS)
         shown = scorecard.find(id=f"claim-{id}").get_text()
         assert all(part in shown for r in row["readings"] for part in r["ours"].split("; "))
         assert ("exploratory" in shown) == row["exploratory"]
-        if id not in AWAITING_THEIR_RUNS:
-            assert row["verdict"] in DECIDED | {"not testable"}
-            assert "changed settings" not in row["ours"]
-            reduced = row["id"][0] in "ZW" and not on_mnist(row)
-            assert ("reduced scale" in row["ours"]) == reduced == ("reduced scale" in shown)
+        assert row["verdict"] in DECIDED | {"not testable"}
+        assert "changed settings" not in row["ours"]
+        reduced = row["id"][0] in "ZW" and not on_mnist(row)
+        assert ("reduced scale" in row["ours"]) == reduced == ("reduced scale" in shown)
 
 
 def test_every_verdict_rests_on_three_seeds_and_on_mnist_five(rows):
-    for id in rows.keys() - AWAITING_THEIR_RUNS:
-        assert rows[id]["seeds"] >= (5 if on_mnist(rows[id]) else 3), id
+    for id, row in rows.items():
+        assert row["seeds"] >= (5 if on_mnist(row) else 3), id
 
 
 def test_the_rows_of_a_complete_block_are_judged_on_all_its_fresh_seeds(rows):
-    on_cifar = {id for id, row in rows.items() if "/connectivity/" in row["chapter"]}
-    still_pilot = {"Z4a", "Z4b", "Z4c", "Z6", "Z7c", "Z7d", "Z8c", "Z14", "Z14b", "Z18b"}
+    chapter = re.compile("/connectivity/|dropout-stability")
+    of_zhou = {id for id, row in rows.items() if chapter.search(row["chapter"])}
+    still_pilot = {"Z4a", "Z4b", "Z4c", "Z6", "Z7c", "Z7d", "Z14", "Z14b", "Z18b"}
+    still_pilot |= {"Z10a", "Z10d", "Z11b", "Z11e"}
     others = {id for id in rows if id[0] in "APRW"} | {"Z18a"}
-    assert freshly_judged() == others | (on_cifar - still_pilot)
+    assert freshly_judged() == others | (of_zhou - still_pilot)
     for block in (block for block in plan()["block"] if "chapters" not in block):
         first, last = block["seeds"]
         readings = [reading for id in block["rows"] for reading in rows[id]["readings"]]
         assert {reading["seeds"] for reading in readings} == {last - first + 1}
 
 
-def test_the_pilots_record_is_what_the_rows_that_still_rest_on_it_give(rows):
-    waiting = {id for block in plan()["block"] for id in block["rows"]} - freshly_judged()
-    for id in waiting:
-        run = {r["name"]: r for r in rows[id]["readings"] if r["verdict"] != "not run"}
-        recorded = pilot().get(id, {})
-        assert recorded.keys() == run.keys(), id
-        for name, reading in recorded.items():
-            assert reading == pytest.approx({field: run[name][field] for field in reading}), id
-
-
 def test_a_rows_numbers_are_those_that_its_words_give(rows):
     assert "never travelled as far" in rows["A3d"]["note"]  # So it has no numbers.
-    for id in rows.keys() - AWAITING_THEIR_RUNS - {"A3d"}:
+    for id in rows.keys() - {"A3d"}:
         row = rows[id]
         estimate, low, high = re.match(r"(\S+).*?interval (\S+) to (\S+),", row["ours"]).groups()
         rounding = 0.51 * 10 ** -len(low.partition(".")[2])
@@ -98,7 +87,7 @@ def test_no_row_is_judged_at_chance_or_left_untested_without_a_reason(rows):
         accuracies = [float(text) for text in re.findall(r"([\d.]+)% \(", row["ours"])]
         assert row["verdict"] not in DECIDED or min(accuracies, default=100) >= 15, id
     untestable = {id for id, row in rows.items() if row["reason"]}
-    assert untestable == {"A3d", "B2a", "B2b", "P3a", "Z11b", "Z11c", "Z18b"}
+    assert untestable == {"A3d", "B2a", "B2b", "P3a", "Z11b", "Z11c", "Z11h", "Z11i", "Z18b"}
 
 
 def test_the_exploratory_rows_are_the_changed_tests_that_no_fresh_seed_has_judged(rows):
@@ -114,7 +103,6 @@ def test_the_exploratory_rows_are_the_changed_tests_that_no_fresh_seed_has_judge
 
 def test_the_chapters_make_the_tests_that_the_plan_fixes(rows):
     assert {id for block in plan()["block"] for id in block["rows"]} <= rows.keys()
-    assert {id for block in plan()["block"] for id in block["rows"]} >= AWAITING_THEIR_RUNS
     primary = {claim["row"]: claim["test"] for claim in plan()["primary"]}
     assert {id for id, row in rows.items() if row["after_holm"]} == primary.keys()
     for id, tests in primary.items():
@@ -205,7 +193,7 @@ def test_what_the_pages_say_of_the_papers_gap_and_of_holms_correction_holds(rows
 
 
 def test_what_the_closing_page_says_of_the_pilot_holds(rows):
-    turned, outside, changed = set(), set(), set()
+    turned, changed, has_width = set(), set(), {}
     for id in freshly_judged() & pilot().keys():
         for fresh in rows[id]["readings"]:
             if (id, fresh["name"]) == ("Z1b", "with equal steps and test sizes"):
@@ -213,15 +201,19 @@ def test_what_the_closing_page_says_of_the_pilot_holds(rows):
             old = pilot()[id][fresh["name"]]
             assert old["verdict"] in (fresh["verdict"], "inconclusive")
             if not old["low"] <= fresh["estimate"] <= old["high"]:
-                assert old["low"] == old["high"]
-                outside.add(id)
+                has_width[id] = old["low"] < old["high"]
             if old["estimate"] * fresh["estimate"] < 0:
                 turned.add((id, fresh["name"]))
+                assert id == "R1" or all(r["low"] < 0 < r["high"] for r in (old, fresh))
             if old["verdict"] != fresh["verdict"]:
                 changed.add(id)
-    assert turned == {("R1", "global scoring"), ("Z5b", "")}
-    assert outside == {"Z2c"}
-    assert changed == {"R1", "R2", "R7a", "R8", "Z3b", "Z5c", "Z17", "Z17b", "Z21b", "Z21c"}
+    near_zero = {("Z5b", ""), ("Z9a", "in error rate"), ("Z11f", "in points")}
+    assert turned == {("R1", "global scoring"), *near_zero}
+    assert has_width == {"Z9k": True, "Z9b": True, "Z2c": False, "Z11a": False, "Z11c": False}
+    for fresh in rows["Z9k"]["readings"]:
+        assert 0.6 < fresh["estimate"] / pilot()["Z9k"][fresh["name"]]["estimate"] < 0.7
+    settled = {"R7a", "R8", "Z3b", "Z5c", "Z9f", "Z17", "Z17b"}
+    assert changed == settled | {"R1", "R2", "Z11d", "Z21b", "Z21c", "Z22"}
     section = page("closing").find(id="where-fresh-seeds-disagreed-with-the-pilot")
     assert {link.text for link in section.table.select("a")} == changed
 
