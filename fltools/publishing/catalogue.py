@@ -40,8 +40,7 @@ def _seconds(results: Iterable[Path]) -> float:
 
 def published_seconds(*chapters: Path) -> float:
     """The processor time behind these chapters' published results, with nothing counted twice."""
-    indexes = [shelf.read(path) for path in map(shelf.index_file, chapters) if path.exists()]
-    names = {name for index in indexes for name in index["results"]}
+    names = {name for chapter in chapters for name in shelf.listed(shelf.index_file(chapter))}
     return _seconds(published_folder() / name for name in names)
 
 

@@ -69,8 +69,6 @@ def test_smoke_scale_trains_offline_and_gives_the_recorded_results(chapter, tmp_
 def test_a_block_of_fresh_seeds_runs_and_makes_only_what_can_be_published(block, name, tmp_path):
     (chapter,), block = chapters([name]), blocks()[block]
     given = block.parameters(name, block.seeds[:1]) | {"scale": "smoke"}
-    if "deep_seeds" in given:  # Smoke scale leaves these runs out, and so does not shrink them.
-        given |= {"deep_dataset": "digits", "deep_rounds": 2}
     uses = execute(chapter, tmp_path / "out.ipynb", parameters=given, quiet=True)
     # Publishing refuses a measurement that has no record at smoke scale, but only after training.
     recorded = shelf.read(shelf.index_file(chapter))["smoke"]
