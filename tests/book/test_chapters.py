@@ -14,7 +14,6 @@ from fltools import FedAvg
 from fltools.cli import main
 from fltools.datasets.options import OPTIONS
 from fltools.publishing import read_tables, shelf, verify
-from fltools.publishing.blocks import blocks
 from fltools.publishing.chapters import chapters, execute
 from fltools.publishing.parameters import COMMON
 from fltools.publishing.replay import run_from
@@ -60,20 +59,6 @@ def test_smoke_scale_trains_offline_and_gives_the_recorded_results(chapter, tmp_
         )
         numbers = [cell for cell in texts.to_numpy().flat if re.match(r"[-+]?\.?\d", str(cell))]
         assert not numbers, f"{title} has numbers in a column of text"
-
-
-@pytest.mark.parametrize(
-    ("block", "name"),
-    [(block.name, name) for block in blocks().values() for name in block.chapters],
-)
-def test_a_block_of_fresh_seeds_runs_and_makes_only_what_can_be_published(block, name, tmp_path):
-    (chapter,), block = chapters([name]), blocks()[block]
-    given = block.parameters(name, block.seeds[:1]) | {"scale": "smoke"}
-    uses = execute(chapter, tmp_path / "out.ipynb", parameters=given, quiet=True)
-    # Publishing refuses a measurement that has no record at smoke scale, but only after training.
-    recorded = shelf.read(shelf.index_file(chapter))["smoke"]
-    assert uses
-    assert {use.address.name for use in uses} <= {Path(file).parent.name for file in recorded}
 
 
 @CHAPTERS

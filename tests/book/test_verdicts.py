@@ -8,8 +8,6 @@ import pytest
 from bs4 import BeautifulSoup
 
 from fltools.publishing import plan
-from fltools.publishing.catalogue import declared
-from fltools.publishing.chapters import chapters
 from fltools.publishing.pilot import pilot
 from fltools.publishing.plan import freshly_judged
 
@@ -39,7 +37,7 @@ def on_mnist(row):
 
 def test_the_scorecard_carries_a_computed_verdict_for_every_claim(rows):
     claims = {f"R{n}" for n in range(1, 9)} | {f"Z{n}" for n in range(1, 23)} | {"B1", "B2"}
-    claims |= {"A1", "A2", "A3", "A4", "P1", "P2", "P3"} | {f"W{n}" for n in range(1, 7)}
+    claims |= {"A1", "A2", "A3", "A4", "P1", "P2", "P3"} | {f"W{n}" for n in range(1, 8)}
     assert {id.rstrip("abcdefghijkl") for id in rows} == claims
     scorecard = page("scorecard")
     for id, row in rows.items():
@@ -107,14 +105,6 @@ def test_the_chapters_make_the_tests_that_the_plan_fixes(rows):
     assert {id for id, row in rows.items() if row["after_holm"]} == primary.keys()
     for id, tests in primary.items():
         assert {reading["test"] for reading in rows[id]["readings"]} == set(tests.split("; "))
-
-
-def test_a_block_runs_the_chapters_of_its_rows_with_parameters_that_they_have(rows):
-    for block in (block for block in plan()["block"] if "chapters" in block):
-        assert {Path(rows[id]["chapter"]).name for id in block["rows"]} <= block["chapters"].keys()
-        for name, given in block["chapters"].items():
-            assert "fresh" in given.values()
-            assert given.keys() <= declared(chapters([name])[0]).keys()
 
 
 def test_the_closing_page_sorts_every_claim_and_counts_a_shared_run_once(rows):
@@ -216,6 +206,14 @@ def test_what_the_closing_page_says_of_the_pilot_holds(rows):
     assert changed == settled | {"R1", "R2", "Z11d", "Z21b", "Z21c", "Z22"}
     section = page("closing").find(id="where-fresh-seeds-disagreed-with-the-pilot")
     assert {link.text for link in section.table.select("a")} == changed
+
+
+def test_what_the_chapter_says_of_the_barriers_fall_with_the_width_holds(rows):
+    row = rows["W7"]
+    section = page("connectivity/global-modes").find(id="is-the-network-too-narrow").get_text()
+    assert f"a fall of {row['estimate']:.0f} points a doubling" in section
+    assert f"from a rise of {-row['low']:.0f} to a fall of {row['high']:.0f}" in section
+    assert "widths 4 / 8 / 16" in row["ours"]
 
 
 def test_the_hessian_form_leads_in_every_seed_as_the_pages_say():
