@@ -134,10 +134,12 @@ def title_of(name: str | OwnData | OwnModel) -> str:
 
 def _model(run: Run, runs: list[Run]) -> str:
     name = ("mean-field " if run.scaling == "mean-field" else "") + title_of(run.model)
+    widths = sorted({other.width or 0 for other in runs if other.model == run.model} - {0})
     if run.width is not None and run.model in ("two-layer", "mlp"):
-        widths = sorted({other.width or 0 for other in runs if other.model == run.model} - {0})
         name += f" of {widths[0]:,}{f' to {widths[-1]:,}' * (len(widths) > 1)} neurons"
         name += " a layer" * (run.model == "mlp")
+    elif run.width is not None and len(widths) > 1:
+        name += f" of widths {_listed(widths)}"
     elif run.width is not None and isinstance(run.model, OwnModel):
         name += f" of width {run.width:,}"
     elif run.width not in (None, FULL_WIDTH):

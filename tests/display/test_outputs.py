@@ -57,6 +57,17 @@ def test_a_caption_states_data_model_rounds_and_seeds():
 
 
 @pytest.mark.parametrize(
+    ("widths", "words"),
+    [([8], "VGG11 with 1/8 of the channels,"), ([16, 4, 8], "CIFAR-10, VGG11 of widths 4, 8, 16,")],
+)
+def test_a_caption_names_a_network_once_for_all_its_widths(widths, words):
+    options = {"algorithm": fltools.FedAvg(steps=1), "dataset": "cifar10", "model": "vgg11"}
+    text = display.describe(fltools.Run(rounds=1, width=width, **options) for width in widths)
+    assert words in text
+    assert text.count("VGG11") == 1
+
+
+@pytest.mark.parametrize(
     ("seeds", "words"),
     [
         ([7], "seed 7"),
