@@ -147,7 +147,7 @@ def test_the_front_pages_picture_draws_a_supported_claim_inside_its_zone(rows):
 def test_the_readmes_findings_are_the_scorecards(rows):
     readme = (ROOT / "README.md").read_text("utf-8")
     findings = re.findall(r"\| \[(\w+)\]\((\S+)\.ipynb\)(†?) \| ([\w ]+) \|", readme)
-    assert len(findings) == readme.partition("| finding |")[2].partition("\n\n")[0].count("\n") - 1
+    assert len(findings) == readme.partition("| claim |")[2].partition("\n\n")[0].count("\n") - 1
     for id, *stated in findings:
         assert stated == [rows[id]["chapter"], "†" * rows[id]["exploratory"], rows[id]["verdict"]]
 
