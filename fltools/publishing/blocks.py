@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from fltools.checks import BadSetting, choice
+from fltools.checks import BadSetting, choice, positive, whole
 from fltools.publishing import shelf
 from fltools.publishing.plan import plan
 
@@ -63,15 +64,32 @@ class Block:
         )
 
 
+def _checked(entry: Mapping[str, Any]) -> Block:
+    """The block that an entry of the plan describes."""
+    name, ends, chapters = entry.get("name"), entry.get("seeds"), entry["chapters"]
+    if not isinstance(name, str):
+        raise BadSetting('Give each block in book/plan.toml a name in quotes, such as name = "6".')
+    where = f"In block {name} of book/plan.toml"
+    if not isinstance(ends, list) or len(ends) != 2:
+        raise BadSetting(f"{where}, seeds is {ends!r}. Give the first and the last: [20, 24].")
+    first = whole(f"{where}, the first seed", ends[0], least=0)
+    last = whole(f"{where}, the last seed", ends[1], least=first)
+    hours = positive(f"{where}, hours", entry.get("hours"))
+
+    # A seed that reached no chapter would be recorded as published, though it never ran.
+    tables = list(chapters.values()) if isinstance(chapters, dict) else []
+    if not tables or not all(isinstance(t, dict) and FRESH in t.values() for t in tables):
+        raise BadSetting(
+            f"{where}, each chapter needs a parameter that takes the seeds. "
+            f'Write it like chapters = {{ comparison = {{ seeds = "{FRESH}" }} }}.'
+        )
+    return Block(name, range(first, last + 1), hours, chapters)
+
+
 def blocks() -> dict[str, Block]:
     """The blocks that name their chapters. The others' seeds are a chapter's published ones."""
-    found = {}
-    for entry in plan()["block"]:
-        if "chapters" in entry:
-            first, last = entry["seeds"]
-            seeds = range(first, last + 1)
-            found[entry["name"]] = Block(entry["name"], seeds, entry["hours"], entry["chapters"])
-    return found
+    found = (_checked(entry) for entry in plan()["block"] if "chapters" in entry)
+    return {block.name: block for block in found}
 
 
 def progress() -> str:

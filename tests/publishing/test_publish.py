@@ -368,6 +368,25 @@ def test_only_the_plans_seeds_are_run(words, message, checkout, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ('seeds = "fresh", at', "seeds = [0], at", "needs a parameter that takes the seeds"),
+        (PLAN.partition("chapters = ")[2], "{}", "needs a parameter that takes the seeds"),
+        (PLAN.partition("chapters = ")[2], '["small"]', "needs a parameter that takes the seeds"),
+        ("[3, 5]", "[3, 4, 5]", "Give the first and the last"),
+        ("[3, 5]", "[5, 3]", "the last seed is 3"),
+        ("hours = 6", "", "hours is None"),
+        ('name = "1"', "name = 1", "a name in quotes"),
+    ],
+)
+def test_a_slip_in_a_block_is_named_and_no_seed_recorded(right, wrong, message, checkout, capsys):
+    (checkout.root / "book" / "plan.toml").write_text(PLAN.replace(right, wrong))
+    assert main(["fresh", "1", "3"]) == 1
+    assert message in capsys.readouterr().err
+    assert not (checkout.results / "_fresh.json").exists()
+
+
 def test_a_finished_plan_says_how_to_plan_more_seeds(checkout, capsys):
     (checkout.root / "book" / "plan.toml").write_text(PLAN.partition("chapters =")[0])
     assert main(["fresh"]) == 0
