@@ -138,6 +138,12 @@ def test_one_alpha_is_compared_with_another_run_of_it(name, tmp_path):
     assert all(first != second for first, second in pairs)
 
 
+def test_the_row_on_width_names_its_widths_when_the_other_runs_have_the_papers(tmp_path):
+    given = {"scale": "smoke", "width": 64, "rounds": 4, "alphas": [0.1, 0.5], "full_seeds": []}
+    execute(*chapters(["global-modes"]), tmp_path / "out.ipynb", parameters=given, quiet=True)
+    assert "widths 8 / 16" in claims(tmp_path / "out.ipynb")["W7"]["departure"]
+
+
 @pytest.mark.real_data
 def test_the_first_rounds_of_each_kind_of_published_run_replay(capsys):
     """`fltools verify` replays them all, which takes too long here."""
