@@ -30,7 +30,7 @@ def length(run: Run) -> dict:
     return {"length": fltools.vector(fltools.trained(run)).norm().item()}
 
 
-def compare(run: Run) -> None:
+def compare(run: Run, target: float | None) -> None:
     """The sweep pays for its partitions and checkpoints, and the loop for its rounds alone."""
     _, clients, model = fltools.prepare(run)
     ratios = []
@@ -42,7 +42,7 @@ def compare(run: Run) -> None:
         plain = sum(with_plain_loop(one, model, clients).seconds for one in runs.values())
         ratios.append(plain / ours)
     what = f"{RUNS} runs of {run.model} on {run.device}, against a plain loop"
-    report(what, ratios[1:], TARGET)
+    report(what, ratios[1:], target)
 
 
 if __name__ == "__main__":
@@ -54,7 +54,9 @@ if __name__ == "__main__":
         check_device(options.device)
     except Refusal as error:
         sys.exit(str(error))
+    # A smoke run is all start-up, so its speed says nothing.
+    target = TARGET if options.scale == "published" else None
     with tempfile.TemporaryDirectory() as cache:
         os.environ["FLTOOLS_CACHE"] = cache
         for job in JOBS[options.scale]:
-            compare(replace(job, device=options.device))
+            compare(replace(job, device=options.device), target)
